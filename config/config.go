@@ -1,0 +1,138 @@
+// Package config reads Mailover's configuration from a file or from the
+// environment, and watches the file for changes.
+//
+// A Config that this package returns is valid, has its defaults filled in, and
+// is never changed afterwards. Every error names its place and its remedy, and
+// none quotes a secret.
+package config
+
+import (
+	"math"
+	"time"
+)
+
+// Config is a whole configuration.
+type Config struct {
+	// Path is the file that it came from, or empty if there was none.
+	Path string
+
+	Listen   string
+	TLS      *TLS // nil for plain HTTP
+	Database string
+
+	Clients   map[string]Client
+	Providers map[string]Provider
+	// Priority names the providers that get mail, the preferred one first.
+	Priority []string
+	// OverflowAfter is how long mail waits for a provider that is full before it
+	// takes the next. It may be Never.
+	OverflowAfter time.Duration
+
+	Circuit         Circuit
+	Retry           Retry
+	Queue           Queue
+	ShutdownTimeout time.Duration
+}
+
+// Never is a wait that does not end.
+const Never time.Duration = math.MaxInt64
+
+// TLS names a certificate and its key.
+type TLS struct {
+	CertFile string
+	KeyFile  string
+}
+
+// Client is a program or person that may call the gateway.
+type Client struct {
+	Name string
+	// Keys has more than one entry while a key is being rotated.
+	Keys   []string
+	Scopes []Scope
+	// Rate bounds the messages submitted. Its zero value means no bound.
+	Rate Limit
+	// MaxQueued bounds the client's unfinished messages. Zero means no bound.
+	MaxQueued int
+	Defaults  Defaults
+}
+
+// Scope is something that a client may do.
+type Scope string
+
+// The scopes.
+const (
+	ScopeSend  Scope = "send"
+	ScopeRead  Scope = "read"
+	ScopeAdmin Scope = "admin"
+)
+
+// Defaults fill in what a client's messages leave out. Each may be empty.
+type Defaults struct {
+	Urgency   string // "high", "normal" or "low"
+	OnUnknown string // "resend" or "hold"
+}
+
+// Provider is a service that carries mail.
+type Provider struct {
+	Name string
+	Type string
+
+	Timeout time.Duration
+	// Concurrency is zero when the provider's type is left to choose.
+	Concurrency int
+	StallAfter  time.Duration
+	// Limits count recipients, and have one entry for a period at most.
+	Limits []Limit
+
+	// Settings has the keys that only the provider's adapter understands.
+	Settings Settings
+}
+
+// Limit is a count for each period, written as 200/second.
+type Limit struct {
+	Count  int
+	Period Period
+}
+
+// Period is the span of a Limit.
+type Period string
+
+// The periods. Day and Month follow the calendar in UTC; the others slide.
+const (
+	Second Period = "second"
+	Minute Period = "minute"
+	Hour   Period = "hour"
+	Day    Period = "day"
+	Month  Period = "month"
+)
+
+// Circuit says when a failing provider is left alone, and for how long.
+type Circuit struct {
+	Failures   int
+	OpenFor    time.Duration
+	MaxOpenFor time.Duration
+}
+
+// Retry says how long and how hard a message is tried.
+type Retry struct {
+	Base        time.Duration
+	MaxDelay    time.Duration
+	GiveUpAfter time.Duration
+	// MaxAttempts and MaxUnanswered are zero for no limit.
+	MaxAttempts   int
+	MaxUnanswered int
+	OnUnknown     string // "resend" or "hold"
+	Budget        Budget
+}
+
+// Budget bounds the retries at each provider.
+type Budget struct {
+	// Ratio is the share of a retry that each first call earns.
+	Ratio float64
+}
+
+// Queue bounds the unfinished messages of all clients together.
+type Queue struct {
+	// MaxMessages is zero for no limit.
+	MaxMessages int
+}

@@ -1,0 +1,69 @@
+// Package providers is the contract between the delivery loop and the services
+// that carry mail. An adapter sends once and says what happened. Retries,
+// routing and storage belong to its caller.
+package providers
+
+import (
+	"context"
+
+	"github.com/mailover/mailover/email"
+)
+
+// Sender hands messages to one provider. It is safe for concurrent use.
+//
+// A Sender that keeps connections also implements io.Closer. Close drops the
+// idle ones and disturbs no call, whether in flight or yet to begin.
+type Sender interface {
+	// Fit returns why the provider cannot carry a message of this shape, or nil.
+	// It does no I/O, and its error names no recipient.
+	Fit(email.Shape) error
+
+	// Send offers the message once and never retries. It returns as soon as ctx
+	// ends, and does not change the request. Every failure is an Outcome.
+	Send(context.Context, Request) Result
+}
+
+// Resolver is a Sender that can ask its provider what became of an attempt.
+type Resolver interface {
+	// Resolve makes one look-up. A Result whose Outcome is Unknown means that
+	// nothing was learned. The Request's Message is nil.
+	Resolve(context.Context, Request) Result
+}
+
+// Sizer is a Sender whose provider suits another number of simultaneous calls
+// than the usual default. The operator's own setting overrides it.
+type Sizer interface {
+	DefaultConcurrency() int
+}
+
+// Request is one attempt at a message.
+type Request struct {
+	// MessageID is Mailover's id for the message, not its Message-ID header.
+	MessageID string
+	// AttemptID is unique to this attempt and is stored before the call. It has
+	// at most 80 characters of A-Z, a-z, 0-9, _ and -.
+	AttemptID string
+
+	// Message has been normalized.
+	Message *email.Message
+	// Recipients alone decides who gets this copy. On a resend it holds only
+	// some of the message's recipients.
+	Recipients []email.Recipient
+
+	// Tags and Metadata are the client's labels. Recipients must not see them.
+	Tags     []string
+	Metadata map[string]string
+}
+
+// Settings is a provider's section of the configuration, less the keys that
+// every provider shares. Its errors carry the file and line.
+type Settings interface {
+	// Decode fills a struct by its yaml tags and refuses keys that it lacks.
+	// Fields whose keys are absent or empty keep their values.
+	Decode(into any) error
+	// Invalid returns an error that points at key, or at the section if key is
+	// absent. The problem should end with its remedy and quote no secret.
+	Invalid(key, problem string) error
+	// Path resolves a file name against the configuration file's folder.
+	Path(name string) string
+}

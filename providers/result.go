@@ -1,0 +1,82 @@
+package providers
+
+import (
+	"fmt"
+	"slices"
+	"time"
+)
+
+// Outcome says what a call proved about the provider's custody of a message.
+// The zero value is the cautious one.
+type Outcome int
+
+// The outcomes of a call.
+const (
+	Unknown      Outcome = iota // may have been taken; sending again risks a duplicate
+	Accepted                    // taken
+	Rejected                    // a named recipient is bad at any provider
+	Unfit                       // this provider will not take this message
+	AccountError                // our key, account or credit is at fault
+	Throttled                   // we are calling too fast
+	Unavailable                 // certainly not taken, and may work later
+)
+
+var outcomeNames = [...]string{"unknown", "accepted", "rejected", "unfit", "account_error", "throttled", "unavailable"}
+
+// Outcomes lists every outcome.
+func Outcomes() []Outcome {
+	return []Outcome{Unknown, Accepted, Rejected, Unfit, AccountError, Throttled, Unavailable}
+}
+
+// String returns the outcome's name in the API, the log and the metrics.
+func (o Outcome) String() string {
+	if o < 0 || int(o) >= len(outcomeNames) {
+		return outcomeNames[Unknown]
+	}
+	return outcomeNames[o]
+}
+
+// MarshalText returns the outcome's name.
+func (o Outcome) MarshalText() ([]byte, error) { return []byte(o.String()), nil }
+
+// UnmarshalText reads an outcome's name.
+func (o *Outcome) UnmarshalText(name []byte) error {
+	i := slices.Index(outcomeNames[:], string(name))
+	if i < 0 {
+		return fmt.Errorf("%q is not an outcome", name)
+	}
+	*o = Outcome(i)
+	return nil
+}
+
+// Reply is what a provider said, and what that proves.
+type Reply struct {
+	Outcome Outcome
+	// Code is the HTTP status or SMTP reply code, such as "503" or "550". It is
+	// empty when no reply came.
+	Code string
+	// Detail is the provider's own words, or what broke. It holds no secret.
+	Detail string
+}
+
+// Result is the end of one call.
+type Result struct {
+	// Reply holds for every recipient that Recipients does not name, with one
+	// exception: Rejected holds only for those named, and the others were simply
+	// not taken. The Outcome is Accepted if the message was taken for anyone.
+	Reply
+	// Recipients has the replies that concern one recipient, by Address.Email as
+	// the Request spelled it.
+	Recipients map[string]Reply
+
+	// ProviderMessageID is the provider's id for the message. An adapter that
+	// chooses the id itself gives it for an Unknown outcome too.
+	ProviderMessageID string
+	// Provisional marks an acceptance that the provider may yet take back, so
+	// that a Resolver should be asked later.
+	Provisional bool
+	// RetryAfter is how long the provider asked to be left alone, if it did.
+	RetryAfter time.Duration
+	// Notes say what the provider could not carry as it was written.
+	Notes []string
+}
