@@ -43,6 +43,8 @@ type Request struct {
 	// AttemptID is unique to this attempt and is stored before the call. It has
 	// at most 80 characters of A-Z, a-z, 0-9, _ and -.
 	AttemptID string
+	// ProviderMessageID is set for a look-up, if the attempt learned one.
+	ProviderMessageID string
 
 	// Message has been normalized.
 	Message *email.Message
