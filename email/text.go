@@ -1,0 +1,62 @@
+package email
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+const byteOrderMark = '\uFEFF'
+
+var errNotUTF8 = errors.New("is not valid UTF-8")
+
+func errTooLong(limit int) error { return fmt.Errorf("is longer than %d bytes", limit) }
+
+// cleanLine trims text that is bound for a header, and refuses what could
+// break out of one.
+func cleanLine(s string) (string, error) {
+	switch {
+	case strings.ContainsAny(s, "\r\n"):
+		return "", errors.New("contains a line break")
+	case !utf8.ValidString(s):
+		return "", errNotUTF8
+	case strings.ContainsFunc(s, func(r rune) bool { return r != '\t' && unicode.IsControl(r) }):
+		return "", errors.New("contains a control character")
+	}
+	return trim(s), nil
+}
+
+// cleanID takes the angle brackets off a message id or a content id.
+func cleanID(id string, limit int) (string, error) {
+	id, err := cleanLine(id)
+	if err != nil {
+		return "", err
+	}
+	id = strings.TrimSuffix(strings.TrimPrefix(id, "<"), ">")
+	switch {
+	case len(id) > limit:
+		return "", errTooLong(limit)
+	case !isVisibleASCII(id) || strings.ContainsAny(id, "<>"):
+		return "", errors.New("must be ASCII, with no spaces or inner angle brackets")
+	}
+	return id, nil
+}
+
+func trim(s string) string {
+	return strings.TrimFunc(s, func(r rune) bool { return unicode.IsSpace(r) || r == byteOrderMark })
+}
+
+func isASCII(s string) bool {
+	for i := range len(s) {
+		if s[i] >= utf8.RuneSelf {
+			return false
+		}
+	}
+	return true
+}
+
+func isVisibleASCII(s string) bool {
+	return !strings.ContainsFunc(s, func(r rune) bool { return r <= ' ' || r > '~' })
+}
