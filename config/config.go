@@ -7,9 +7,42 @@
 package config
 
 import (
+	"fmt"
 	"math"
+	"slices"
 	"time"
 )
+
+// The defaults for a provider.
+const (
+	DefaultTimeout    = 30 * time.Second
+	DefaultStallAfter = 3 * time.Second
+	// DefaultConcurrency applies when neither the operator nor the provider's
+	// type chooses.
+	DefaultConcurrency = 64
+)
+
+// Default returns the default settings, with no clients and no providers.
+func Default() *Config {
+	return &Config{
+		Listen:        loopback + ":8525",
+		Database:      "mailover.db",
+		Clients:       map[string]Client{},
+		Providers:     map[string]Provider{},
+		OverflowAfter: 30 * time.Second,
+		Circuit:       Circuit{Failures: 5, OpenFor: 5 * time.Second, MaxOpenFor: 2 * time.Minute},
+		Retry: Retry{
+			Base:          time.Second,
+			MaxDelay:      10 * time.Minute,
+			GiveUpAfter:   day,
+			MaxUnanswered: 5,
+			OnUnknown:     "resend",
+			Budget:        Budget{Ratio: 0.1},
+		},
+		Queue:           Queue{MaxMessages: 2_000_000},
+		ShutdownTimeout: 35 * time.Second,
+	}
+}
 
 // Config is a whole configuration.
 type Config struct {
@@ -32,6 +65,8 @@ type Config struct {
 	Retry           Retry
 	Queue           Queue
 	ShutdownTimeout time.Duration
+
+	sources sources
 }
 
 // Never is a wait that does not end.
@@ -54,6 +89,11 @@ type Client struct {
 	// MaxQueued bounds the client's unfinished messages. Zero means no bound.
 	MaxQueued int
 	Defaults  Defaults
+}
+
+// Can reports whether the client may act in a scope. An admin may in all.
+func (c Client) Can(scope Scope) bool {
+	return slices.Contains(c.Scopes, scope) || slices.Contains(c.Scopes, ScopeAdmin)
 }
 
 // Scope is something that a client may do.
@@ -94,6 +134,14 @@ type Limit struct {
 	Period Period
 }
 
+// String returns the limit as a file has it, or "none" for the zero Limit.
+func (l Limit) String() string {
+	if l == (Limit{}) {
+		return "none"
+	}
+	return fmt.Sprintf("%d/%s", l.Count, l.Period)
+}
+
 // Period is the span of a Limit.
 type Period string
 
@@ -105,6 +153,27 @@ const (
 	Day    Period = "day"
 	Month  Period = "month"
 )
+
+const day = 24 * time.Hour
+
+// Duration returns the length of the period. A month counts as 31 days, the
+// longest that it can be.
+func (p Period) Duration() time.Duration {
+	switch p {
+	case Second:
+		return time.Second
+	case Minute:
+		return time.Minute
+	case Hour:
+		return time.Hour
+	case Day:
+		return day
+	case Month:
+		return 31 * day
+	default:
+		return 0
+	}
+}
 
 // Circuit says when a failing provider is left alone, and for how long.
 type Circuit struct {

@@ -1,0 +1,145 @@
+package config
+
+import (
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// node is one value of a configuration, with its place. The file and the
+// environment both become a tree of nodes, so one schema reads either.
+type node struct {
+	place
+	name string // its key as typed, if it is in a section
+	kind kind
+	text string  // of a scalar
+	kids []*node // of a list or a section
+
+	// expanded means that a ${ in the text is only text.
+	expanded bool
+	// fromVariable keeps the text out of errors, since a mistyped variable's name
+	// can put a secret anywhere.
+	fromVariable bool
+}
+
+type kind int
+
+const (
+	kindAbsent kind = iota
+	kindScalar
+	kindList
+	kindSection
+	// kindBroken has had its problem reported, and causes no further ones.
+	kindBroken
+)
+
+// place is where a value was written: in a file, or else in a variable.
+type place struct {
+	file     string
+	line     int
+	path     string // as in providers.sendgrid.timeout
+	variable string
+}
+
+func (p place) String() string {
+	if p.variable != "" {
+		return p.variable
+	}
+	s := p.file
+	if p.line > 0 {
+		s += ":" + strconv.Itoa(p.line)
+	}
+	if p.path != "" {
+		s += ": " + p.path
+	}
+	return s
+}
+
+// under returns the place of a key inside p.
+func (p place) under(key string) place {
+	p.path = strings.Trim(p.path+"."+key, ".")
+	return p
+}
+
+// resolve makes a file name relative to the folder of the file that p is in.
+func (p place) resolve(name string) string {
+	if name == "" || p.file == "" || filepath.IsAbs(name) {
+		return name
+	}
+	return filepath.Join(filepath.Dir(p.file), name)
+}
+
+// validName matches what a key, a client or a provider may be called.
+var validName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$`)
+
+func fold(s string) string { return strings.ToLower(strings.TrimSpace(s)) }
+
+// key returns the node's name as it is compared.
+func (n *node) key() string { return fold(n.name) }
+
+// child returns the value of a key. For one that is missing it returns an
+// absent node on n's line, so that there is always a place to point at.
+func (n *node) child(key string) *node {
+	for _, kid := range n.kids {
+		if kid.key() == key {
+			return kid
+		}
+	}
+	return &node{place: n.under(key), name: key}
+}
+
+// given reports whether n holds anything. An empty section or list does not.
+func (n *node) given() bool {
+	if n.kind == kindList || n.kind == kindSection {
+		return slices.ContainsFunc(n.kids, (*node).given)
+	}
+	return n.kind != kindAbsent
+}
+
+// items returns the values of a list. A single value is a list of one.
+func (n *node) items() []*node {
+	all := []*node{n}
+	if n.kind == kindList {
+		all = slices.Clone(n.kids)
+	}
+	return slices.DeleteFunc(all, func(item *node) bool { return !item.given() })
+}
+
+// words is items for values that hold no commas, so that a, b is a list too.
+func (n *node) words() []*node {
+	if n.kind != kindScalar {
+		return n.items()
+	}
+	var words []*node
+	for text := range strings.SplitSeq(n.text, ",") {
+		if text = strings.TrimSpace(text); text != "" {
+			word := *n
+			word.text = text
+			words = append(words, &word)
+		}
+	}
+	return words
+}
+
+func (n *node) remove(keys ...string) {
+	n.kids = slices.DeleteFunc(n.kids, func(kid *node) bool { return slices.Contains(keys, kid.key()) })
+}
+
+// set puts kid in the section, in place of any value of the same key.
+func (n *node) set(kid *node) {
+	n.remove(kid.key())
+	n.kind, n.kids = kindSection, append(n.kids, kid)
+}
+
+// shown returns how an error refers to the value. It is not for secrets.
+func (n *node) shown() string {
+	if n.fromVariable {
+		return "the variable's value"
+	}
+	if len(n.text) > 40 {
+		return "the value"
+	}
+	return strconv.Quote(strings.TrimSpace(n.text))
+}

@@ -1,0 +1,84 @@
+package config
+
+import (
+	"fmt"
+	"net"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// sandboxName is the sandbox client's name and its key.
+const sandboxName = "sandbox"
+
+// Sandbox returns a configuration that can mail nobody. providersYAML is a whole
+// providers section that points sendgrid, smtp2go and azure at stand-ins.
+//
+// If path is not empty the file's settings apply, apart from its providers, its
+// tls, and clients whose keys cannot be looked up. There is always an admin
+// client whose name and key are "sandbox". The gateway listens on loopback, and
+// has a database of its own, so that no stand-in can swallow real queued mail.
+func Sandbox(path, providersYAML string, env Env) (*Config, error) {
+	r := &reader{env: env, sources: sources{}}
+	root := &node{}
+	if path != "" {
+		var err error
+		if root, err = r.open(path); err != nil {
+			return nil, err
+		}
+	}
+	standIns := r.parse(sandboxName, []byte(providersYAML))
+	if standIns == nil {
+		return nil, r.err()
+	}
+	root.remove("tls")
+	root.set(standIns.child("providers"))
+	root.set(r.sandboxPriority(root.child("priority")))
+	root.set(r.sandboxClients(root.child("clients")))
+
+	c, err := r.finish(root)
+	if err != nil {
+		return nil, err
+	}
+	_, port, err := net.SplitHostPort(c.Listen)
+	if err != nil {
+		return nil, fmt.Errorf("listen: %w", err)
+	}
+	c.Listen = net.JoinHostPort(loopback, port)
+	ext := filepath.Ext(c.Database)
+	c.Database = strings.TrimSuffix(c.Database, ext) + "-sandbox" + ext
+	return c, nil
+}
+
+// sandboxPriority keeps the providers that have a stand-in, or else takes all.
+func (r *reader) sandboxPriority(n *node) *node {
+	var all []string
+	for _, usual := range usualVariables {
+		all = append(all, usual.provider)
+	}
+	r.expand(n)
+	kept := slices.DeleteFunc(n.words(), func(item *node) bool {
+		return item.kind == kindScalar && !slices.Contains(all, fold(item.text))
+	})
+	if len(kept) == 0 {
+		return listOf("priority", all)
+	}
+	return &node{place: n.place, name: n.name, kind: kindList, kids: kept}
+}
+
+// sandboxClients adds the sandbox client to those of the file that can be used
+// beside it.
+func (r *reader) sandboxClients(n *node) *node {
+	clients := sectionOf("clients")
+	for _, client := range r.named(n) {
+		trial := &reader{env: r.env, sources: r.sources}
+		key := client.child("key")
+		trial.expand(key)
+		clash := slices.ContainsFunc(key.items(), func(k *node) bool { return strings.TrimSpace(k.text) == sandboxName })
+		if len(trial.problems) == 0 && !clash {
+			clients.kids = append(clients.kids, client)
+		}
+	}
+	clients.set(adminClient(sandboxName, scalarOf("key", sandboxName)))
+	return clients
+}

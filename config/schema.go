@@ -1,0 +1,235 @@
+package config
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"time"
+	"unicode"
+)
+
+// This file is the schema. A key exists because a line here gets it: that line
+// also puts it in the list that an unknown key's error shows.
+
+var onUnknownChoices = []string{"resend", "hold"}
+
+// config reads a whole tree, whose variables have been expanded.
+func (r *reader) config(root *node) *Config {
+	c := Default()
+	c.Path, c.sources = root.file, r.sources
+	c.Database = root.resolve(c.Database)
+
+	s := r.section(root)
+	r.address(s.get("listen"), &c.Listen)
+	c.TLS = r.tls(s.get("tls"))
+	r.database(s.get("database"), &c.Database)
+	c.Clients = r.clients(s.get("clients"))
+	c.Providers = r.providers(s.get("providers"))
+	c.Priority = r.priority(s.get("priority"), slices.Sorted(maps.Keys(c.Providers)))
+	r.waitOrNever(s.get("overflow_after"), &c.OverflowAfter)
+	r.circuit(s.get("circuit"), &c.Circuit)
+	r.retry(s.get("retry"), &c.Retry)
+	r.queue(s.get("queue"), &c.Queue)
+	r.wait(s.get("shutdown_timeout"), &c.ShutdownTimeout)
+	s.done()
+	return c
+}
+
+func (r *reader) tls(n *node) *TLS {
+	var t TLS
+	s := r.section(n)
+	cert, key := s.get("cert_file"), s.get("key_file")
+	r.file(cert, &t.CertFile)
+	r.file(key, &t.KeyFile)
+	s.done()
+	if cert.given() != key.given() {
+		r.fail(n, "needs both cert_file and key_file; add the other, or remove tls for plain HTTP")
+	}
+	if t == (TLS{}) {
+		return nil
+	}
+	return &t
+}
+
+func (r *reader) clients(n *node) map[string]Client {
+	if len(n.kids) == 0 && !n.given() {
+		r.fail(n, `nobody could call the gateway; add a client, like clients: {shop: {key: "${SHOP_KEY}"}}`)
+	}
+	clients := map[string]Client{}
+	owners := map[string]string{}
+	for _, entry := range r.named(n) {
+		c := r.client(entry)
+		for _, key := range c.Keys {
+			if owner, taken := owners[key]; taken {
+				r.fail(entry.child("key"), "is also the key of %s; give each client its own", owner)
+			}
+			owners[key] = c.Name
+		}
+		clients[c.Name] = c
+	}
+	return clients
+}
+
+func (r *reader) client(n *node) Client {
+	c := Client{Name: n.name}
+	s := r.section(n)
+	c.Keys = r.keys(s.get("key"))
+	c.Scopes = r.scopes(s.get("scopes"))
+	r.limit(s.get("rate"), &c.Rate)
+	r.number(s.get("max_queued"), &c.MaxQueued, 0)
+	r.defaults(s.get("defaults"), &c.Defaults)
+	s.done()
+	return c
+}
+
+func (r *reader) keys(n *node) []string {
+	if !n.given() {
+		r.fail(n, "is missing; give the client a long random key, such as `openssl rand -hex 24` prints")
+	}
+	unsendable := func(c rune) bool { return unicode.IsSpace(c) || !unicode.IsPrint(c) }
+	var keys []string
+	for _, item := range n.items() {
+		switch key, ok := r.scalar(item); {
+		case !ok, slices.Contains(keys, key):
+		case strings.ContainsFunc(key, unsendable):
+			r.fail(item, "has white space or an invisible character, which a bearer token cannot; remove it")
+		default:
+			keys = append(keys, key)
+		}
+	}
+	return keys
+}
+
+func (r *reader) scopes(n *node) []Scope {
+	var scopes []Scope
+	for _, item := range n.words() {
+		var name string
+		ok := r.choice(item, &name, string(ScopeSend), string(ScopeRead), string(ScopeAdmin))
+		if ok && !slices.Contains(scopes, Scope(name)) {
+			scopes = append(scopes, Scope(name))
+		}
+	}
+	if len(scopes) == 0 {
+		return []Scope{ScopeSend}
+	}
+	return scopes
+}
+
+func (r *reader) defaults(n *node, d *Defaults) {
+	s := r.section(n)
+	r.choice(s.get("urgency"), &d.Urgency, "high", "normal", "low")
+	r.choice(s.get("on_unknown"), &d.OnUnknown, onUnknownChoices...)
+	s.done()
+}
+
+func (r *reader) providers(n *node) map[string]Provider {
+	if len(n.kids) == 0 && !n.given() {
+		r.fail(n, `no mail could be sent; add a provider, like providers: {sendgrid: {api_key: "${SENDGRID_API_KEY}"}}`)
+	}
+	providers := map[string]Provider{}
+	for _, entry := range r.named(n) {
+		providers[entry.key()] = r.provider(entry)
+	}
+	return providers
+}
+
+func (r *reader) provider(n *node) Provider {
+	p := Provider{Name: n.key(), Type: n.key(), Timeout: DefaultTimeout, StallAfter: DefaultStallAfter}
+	s := r.section(n)
+	if name, ok := r.scalar(s.get("type")); ok {
+		p.Type = fold(name)
+	}
+	r.duration(s.get("timeout"), &p.Timeout)
+	r.number(s.get("concurrency"), &p.Concurrency, 1)
+	r.duration(s.get("stall_after"), &p.StallAfter)
+	p.Limits = r.limits(s.get("limits"))
+	// The other keys are the adapter's to judge.
+	p.Settings = Settings{section: n, shared: s.known}
+	return p
+}
+
+func (r *reader) limits(n *node) []Limit {
+	var limits []Limit
+	for _, item := range n.words() {
+		var limit Limit
+		if !r.limit(item, &limit) {
+			continue
+		}
+		if slices.ContainsFunc(limits, func(l Limit) bool { return l.Period == limit.Period }) {
+			r.fail(item, "has two limits per %s; keep one of them", limit.Period)
+		}
+		limits = append(limits, limit)
+	}
+	return limits
+}
+
+func (r *reader) priority(n *node, providers []string) []string {
+	items := n.words()
+	if len(items) == 0 && len(providers) > 1 {
+		r.fail(n, "is needed with several providers; list them, the preferred one first, like priority: [%s]",
+			strings.Join(providers, ", "))
+	}
+	if len(items) == 0 || len(providers) == 0 {
+		return providers
+	}
+	var priority []string
+	for _, item := range items {
+		text, ok := r.scalar(item)
+		switch name := fold(text); {
+		case !ok:
+		case !slices.Contains(providers, name):
+			r.fail(item, "%s is not under providers%s; add it there, or use one of %s",
+				item.shown(), didYouMean(name, providers), strings.Join(providers, ", "))
+		case slices.Contains(priority, name):
+			r.fail(item, "names %s twice; keep one of them", name)
+		default:
+			priority = append(priority, name)
+		}
+	}
+	return priority
+}
+
+func (r *reader) circuit(n *node, c *Circuit) {
+	s := r.section(n)
+	r.number(s.get("failures"), &c.Failures, 1)
+	r.span(s.get("open_for"), s.get("max_open_for"), &c.OpenFor, &c.MaxOpenFor)
+	s.done()
+}
+
+func (r *reader) retry(n *node, c *Retry) {
+	s := r.section(n)
+	r.span(s.get("base"), s.get("max_delay"), &c.Base, &c.MaxDelay)
+	r.duration(s.get("give_up_after"), &c.GiveUpAfter)
+	r.number(s.get("max_attempts"), &c.MaxAttempts, 0)
+	r.number(s.get("max_unanswered"), &c.MaxUnanswered, 0)
+	r.choice(s.get("on_unknown"), &c.OnUnknown, onUnknownChoices...)
+	r.budget(s.get("budget"), &c.Budget)
+	s.done()
+}
+
+func (r *reader) budget(n *node, b *Budget) {
+	s := r.section(n)
+	r.share(s.get("ratio"), &b.Ratio)
+	s.done()
+}
+
+func (r *reader) queue(n *node, q *Queue) {
+	s := r.section(n)
+	r.number(s.get("max_messages"), &q.MaxMessages, 0)
+	s.done()
+}
+
+// span reads a first duration and the most that it may grow to. A default gives
+// way to a value that was written.
+func (r *reader) span(firstNode, mostNode *node, first, most *time.Duration) {
+	hasFirst, hasMost := r.duration(firstNode, first), r.duration(mostNode, most)
+	switch {
+	case *first <= *most:
+	case hasFirst && hasMost:
+		r.fail(mostNode, "is less than %s; raise it, or lower %[1]s", firstNode.key())
+	case hasFirst:
+		*most = *first
+	default:
+		*first = *most
+	}
+}

@@ -1,0 +1,270 @@
+package config
+
+import (
+	"math"
+	"net"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// Each reader of a value leaves its target alone if the value is absent or bad,
+// so the target starts as the default. Those with a result say if they set it.
+
+// section hands out the values of a node's keys, and so learns which are valid.
+type section struct {
+	r     *reader
+	node  *node
+	known []string
+}
+
+func (r *reader) section(n *node) *section {
+	if n.kind != kindSection && n.given() {
+		r.fail(n, "must be a section; write key: value lines under it, with a space after each colon")
+		n = &node{place: n.place, kind: kindBroken}
+	}
+	return &section{r: r, node: n}
+}
+
+func (s *section) get(key string) *node {
+	s.known = append(s.known, key)
+	n := s.node.child(key)
+	if s.node.kind == kindBroken {
+		n.kind = kindBroken
+	}
+	return n
+}
+
+// done refuses the keys that nobody asked for.
+func (s *section) done() {
+	valid := strings.Join(s.known, ", ")
+	for _, kid := range s.node.kids {
+		at := &node{place: kid.place}
+		switch {
+		case slices.Contains(s.known, kid.key()):
+		case kid.path == s.node.path && !kid.given():
+			s.r.fail(at, "has a key with no value; put a space after each colon, and quote a value that holds a comma")
+		default:
+			s.r.fail(at, "unknown key%s; the keys here are %s", didYouMean(kid.key(), s.known), valid)
+		}
+	}
+}
+
+// named returns the entries of a section whose keys the operator chooses.
+func (r *reader) named(n *node) []*node {
+	var entries []*node
+	for _, kid := range r.section(n).node.kids {
+		if !validName.MatchString(kid.name) {
+			r.fail(kid, "a name starts with a letter or digit and has at most 64 letters, digits, dots, underscores and hyphens; rename it")
+			continue
+		}
+		entries = append(entries, kid)
+	}
+	return entries
+}
+
+// scalar returns a single value, trimmed.
+func (r *reader) scalar(n *node) (string, bool) {
+	if n.kind != kindScalar && n.given() {
+		r.fail(n, "must be a single value; quote it if it starts with [ or {")
+	}
+	return strings.TrimSpace(n.text), n.kind == kindScalar
+}
+
+func (r *reader) file(n *node, into *string) {
+	if name, ok := r.scalar(n); ok {
+		*into = n.resolve(name)
+	}
+}
+
+func (r *reader) choice(n *node, into *string, choices ...string) bool {
+	text, ok := r.scalar(n)
+	if !ok {
+		return false
+	}
+	if text = fold(text); !slices.Contains(choices, text) {
+		r.fail(n, "%s is not known%s; use one of %s", n.shown(), didYouMean(text, choices), strings.Join(choices, ", "))
+		return false
+	}
+	*into = text
+	return true
+}
+
+func (r *reader) boolean(n *node, into *bool) {
+	text, ok := r.scalar(n)
+	if !ok {
+		return
+	}
+	switch fold(text) {
+	case "true", "yes", "on", "1":
+		*into = true
+	case "false", "no", "off", "0":
+		*into = false
+	default:
+		r.fail(n, "%s is neither true nor false; write one of those", n.shown())
+	}
+}
+
+// atoi reads a decimal number, in which 010 is ten and 2_000 two thousand.
+func atoi(text string) (int, error) {
+	return strconv.Atoi(strings.ReplaceAll(strings.TrimSpace(text), "_", ""))
+}
+
+func (r *reader) number(n *node, into *int, least int) {
+	text, ok := r.scalar(n)
+	if !ok {
+		return
+	}
+	switch value, err := atoi(text); {
+	case value > math.MaxInt32:
+		r.fail(n, "%s is too large; use %d or less", n.shown(), math.MaxInt32)
+	case err != nil:
+		r.fail(n, "%s is not a whole number; write digits only", n.shown())
+	case value < least:
+		r.fail(n, "%s is too small; use %d or more", n.shown(), least)
+	default:
+		*into = value
+	}
+}
+
+func (r *reader) share(n *node, into *float64) {
+	text, ok := r.scalar(n)
+	if !ok {
+		return
+	}
+	if value, err := strconv.ParseFloat(text, 64); err == nil && value >= 0 && value <= 1 {
+		*into = value
+		return
+	}
+	r.fail(n, "%s is not a number from 0 to 1; write a tenth as 0.1", n.shown())
+}
+
+// maxDuration leaves room to double a duration, or add it to a time.
+const maxDuration = 3650 * day
+
+var (
+	bareNumber   = regexp.MustCompile(`^\d*\.?\d+$`)
+	durationPart = regexp.MustCompile(`(\d*\.?\d+)\s*(ms|s|m|h|d)\s*`)
+	units        = map[string]time.Duration{
+		"ms": time.Millisecond, "s": time.Second, "m": time.Minute, "h": time.Hour, "d": day,
+	}
+)
+
+// duration reads a length of time that is more than zero.
+func (r *reader) duration(n *node, into *time.Duration) bool {
+	var d time.Duration
+	if !r.wait(n, &d) {
+		return false
+	}
+	if d == 0 {
+		r.fail(n, "must be more than zero; remove it for the default")
+		return false
+	}
+	*into = d
+	return true
+}
+
+// wait reads a length of time that may be zero.
+func (r *reader) wait(n *node, into *time.Duration) bool {
+	text, ok := r.scalar(n)
+	if !ok {
+		return false
+	}
+	var total float64
+	rest := durationPart.ReplaceAllStringFunc(fold(text), func(part string) string {
+		match := durationPart.FindStringSubmatch(part)
+		count, _ := strconv.ParseFloat(match[1], 64) // infinite, and so too long, if it overflows
+		total += count * float64(units[match[2]])
+		return ""
+	})
+	switch {
+	case text != "0" && bareNumber.MatchString(text):
+		if n.fromVariable {
+			text = "30"
+		}
+		r.fail(n, "%s has no unit; write it as %ss", n.shown(), text)
+	case text != "0" && rest != "":
+		r.fail(n, "%s is not a duration; write one like 500ms, 30s, 5m, 1h30m or 7d", n.shown())
+	case strings.HasSuffix(text, "M"):
+		r.fail(n, "%s could be minutes or months; write m for minutes, or d for days", n.shown())
+	case total > float64(maxDuration):
+		r.fail(n, "%s is too long; use %dd or less", n.shown(), maxDuration/day)
+	default:
+		*into = time.Duration(math.Round(total))
+		return true
+	}
+	return false
+}
+
+// waitOrNever reads a wait that may be Never.
+func (r *reader) waitOrNever(n *node, into *time.Duration) {
+	if fold(n.text) == "never" {
+		*into = Never
+		return
+	}
+	r.wait(n, into)
+}
+
+// periods leaves out m, which could be a minute or a month.
+var periods = map[string]Period{
+	"second": Second, "seconds": Second, "sec": Second, "s": Second,
+	"minute": Minute, "minutes": Minute, "min": Minute,
+	"hour": Hour, "hours": Hour, "h": Hour,
+	"day": Day, "days": Day, "d": Day,
+	"month": Month, "months": Month,
+}
+
+func (r *reader) limit(n *node, into *Limit) bool {
+	text, ok := r.scalar(n)
+	if !ok {
+		return false
+	}
+	number, unit, _ := strings.Cut(text, "/")
+	count, err := atoi(number)
+	period, known := periods[fold(unit)]
+	switch {
+	case err != nil || !known:
+		r.fail(n, "%s is not a limit; write one like 200/second, per second, minute, hour, day or month", n.shown())
+	case count < 1 || count > math.MaxInt32:
+		r.fail(n, "%s is out of range; use a count from 1 to %d, or remove it for no limit", n.shown(), math.MaxInt32)
+	default:
+		*into = Limit{Count: count, Period: period}
+		return true
+	}
+	return false
+}
+
+const loopback = "127.0.0.1"
+
+// address reads where to listen. A port alone stays on loopback, so that only
+// an explicit :8525 opens the gateway to the network.
+func (r *reader) address(n *node, into *string) {
+	text, ok := r.scalar(n)
+	if !ok {
+		return
+	}
+	if !strings.Contains(text, ":") {
+		text = loopback + ":" + text
+	}
+	host, port, err := net.SplitHostPort(text)
+	number, portErr := strconv.ParseUint(strings.TrimSpace(port), 10, 16)
+	if err != nil || portErr != nil || strings.Contains(host, "/") {
+		r.fail(n, "%s is not an address; write host:port, like 127.0.0.1:8525, with a port up to 65535", n.shown())
+		return
+	}
+	*into = net.JoinHostPort(strings.TrimSpace(host), strconv.FormatUint(number, 10))
+}
+
+// database never quotes its value, since a URL can hold a password.
+func (r *reader) database(n *node, into *string) {
+	switch text := fold(n.text); {
+	case strings.HasPrefix(text, "postgres://"), strings.HasPrefix(text, "postgresql://"):
+		r.fail(n, "PostgreSQL is not supported; give the path of a SQLite file, like mailover.db")
+	case strings.Contains(text, "://"), strings.HasPrefix(text, "file:"), text == ":memory:":
+		r.fail(n, "is not a file name; give the path of a SQLite file, like mailover.db")
+	default:
+		r.file(n, into)
+	}
+}
