@@ -1,0 +1,77 @@
+package sandbox
+
+import (
+	"fmt"
+	"strings"
+	"time"
+)
+
+// Fault is a way in which a stand-in misbehaves.
+type Fault string
+
+// The faults. Faults describes each.
+const (
+	None        Fault = "none"
+	Down        Fault = "down"
+	Refuse      Fault = "refuse"
+	Slow        Fault = "slow"
+	Hung        Fault = "hung"
+	Throttled   Fault = "throttled"
+	OutOfCredit Fault = "out_of_credit"
+	NoAnswer    Fault = "no_answer"
+	Error       Fault = "error"
+	Dropped     Fault = "dropped"
+)
+
+// DefaultDelay is the delay of Slow and Throttled when none is given.
+const DefaultDelay = 5 * time.Second
+
+// FaultInfo describes a fault to a person.
+type FaultInfo struct {
+	Fault       Fault  `json:"fault"`
+	Description string `json:"description"`
+}
+
+// Faults lists every fault.
+func Faults() []FaultInfo {
+	return []FaultInfo{
+		{None, "works normally (also: up, ok)"},
+		{Down, "answers that it is unavailable (503, or SMTP 421)"},
+		{Refuse, "refuses connections and cuts those it has"},
+		{Slow, "takes the mail after a delay (default " + DefaultDelay.String() + ")"},
+		{Hung, "reads the request, takes nothing and never answers"},
+		{Throttled, "answers that calls come too fast, and asks to wait for the delay"},
+		{OutOfCredit, "answers that the account's credit is spent"},
+		{NoAnswer, "takes the mail and never answers"},
+		{Error, "takes nothing and answers with an internal error (500, or SMTP 451)"},
+		{Dropped, "accepts the mail, then reports that it failed (azure only)"},
+	}
+}
+
+// ParseFault reads a fault's name, in any case and with - or _ between words.
+func ParseFault(name string) (Fault, error) {
+	fault := Fault(strings.ReplaceAll(strings.ToLower(strings.TrimSpace(name)), "-", "_"))
+	if fault == "up" || fault == "ok" {
+		return None, nil
+	}
+	var names []string
+	for _, info := range Faults() {
+		if info.Fault == fault {
+			return fault, nil
+		}
+		names = append(names, string(info.Fault))
+	}
+	return "", fmt.Errorf("%q is not a fault; use one of %s", name, strings.Join(names, ", "))
+}
+
+// The local parts of the recipients that always fail.
+const (
+	badRecipient     = "reject"
+	failingRecipient = "fail"
+)
+
+// hasLocalPart reports whether address is local@... or local+anything@...
+func hasLocalPart(address, local string) bool {
+	end := strings.IndexAny(address, "+@")
+	return end >= 0 && strings.EqualFold(address[:end], local)
+}

@@ -1,0 +1,164 @@
+package sandbox
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// ProviderStatus is a stand-in as the HTTP API shows it.
+type ProviderStatus struct {
+	Name  string `json:"name"`
+	Fault Fault  `json:"fault"`
+	// Delay is a duration such as "2s", if the fault has one.
+	Delay  string `json:"delay,omitempty"`
+	Counts Counts `json:"counts"`
+}
+
+// ProviderList is the reply to GET /sandbox/providers.
+type ProviderList struct {
+	Data []ProviderStatus `json:"data"`
+}
+
+// FaultRequest is the body of PUT /sandbox/providers/{name}/fault, whose reply
+// is a ProviderStatus.
+type FaultRequest struct {
+	Fault Fault `json:"fault"`
+	// Delay is a duration such as "2s". See StandIn.SetFault.
+	Delay string `json:"delay,omitempty"`
+}
+
+// MailList is the reply to GET /sandbox/mail, newest first.
+type MailList struct {
+	Data []Mail `json:"data"`
+}
+
+// Problem is the body of an error (RFC 9457).
+type Problem struct {
+	Title  string `json:"title"`
+	Status int    `json:"status"`
+	Code   string `json:"code"`
+	Detail string `json:"detail"`
+}
+
+const (
+	defaultMailLimit = 50
+	maxMailLimit     = 1000
+	maxFaultRequest  = 4 << 10
+)
+
+// Handler serves the routes that inspect and steer the stand-ins. It checks no key.
+//
+//	GET /sandbox/providers
+//	PUT /sandbox/providers/{name}/fault
+//	GET /sandbox/mail?provider=&recipient=&limit=
+func (b *Sandbox) Handler() http.Handler {
+	routes := http.NewServeMux()
+	route := func(method, path string, serve http.HandlerFunc) {
+		routes.Handle(method+" "+path, serve)
+		routes.HandleFunc(path, func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("Allow", method)
+			writeProblem(w, http.StatusMethodNotAllowed, "method_not_allowed", "this route takes "+method)
+		})
+	}
+	route(http.MethodGet, "/sandbox/providers", b.listProviders)
+	route(http.MethodPut, "/sandbox/providers/{name}/fault", b.putFault)
+	route(http.MethodGet, "/sandbox/mail", b.listMail)
+	routes.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) {
+		writeProblem(w, http.StatusNotFound, "not_found", "the sandbox has no such route")
+	})
+	return routes
+}
+
+func writeProblem(w http.ResponseWriter, status int, code, detail string) {
+	writeJSON(w, status, "application/problem+json", Problem{Title: http.StatusText(status), Status: status, Code: code, Detail: detail})
+}
+
+func (s *StandIn) status() ProviderStatus {
+	fault, delay := s.Fault()
+	status := ProviderStatus{Name: s.Name(), Fault: fault, Counts: s.Counts()}
+	if delay > 0 {
+		status.Delay = delay.String()
+	}
+	return status
+}
+
+func (b *Sandbox) listProviders(w http.ResponseWriter, _ *http.Request) {
+	var list ProviderList
+	for _, s := range b.standIns {
+		list.Data = append(list.Data, s.status())
+	}
+	writeJSON(w, http.StatusOK, "application/json", list)
+}
+
+// named returns the stand-in that a request names, or answers that there is none.
+func (b *Sandbox) named(w http.ResponseWriter, name string) *StandIn {
+	s := b.StandIn(strings.ToLower(strings.TrimSpace(name)))
+	if s == nil {
+		writeProblem(w, http.StatusNotFound, "not_found",
+			fmt.Sprintf("%q is not a stand-in; use one of %s", name, strings.Join(b.Names(), ", ")))
+	}
+	return s
+}
+
+func (b *Sandbox) putFault(w http.ResponseWriter, r *http.Request) {
+	s := b.named(w, r.PathValue("name"))
+	if s == nil {
+		return
+	}
+	var body FaultRequest
+	decoder := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxFaultRequest))
+	decoder.DisallowUnknownFields()
+	if decoder.Decode(&body) != nil {
+		writeProblem(w, http.StatusBadRequest, "invalid_json", `the body must be JSON of the form {"fault": "slow", "delay": "2s"}`)
+		return
+	}
+	if err := body.apply(s); err != nil {
+		writeProblem(w, http.StatusUnprocessableEntity, "invalid_fault", err.Error())
+		return
+	}
+	writeJSON(w, http.StatusOK, "application/json", s.status())
+}
+
+func (f FaultRequest) apply(s *StandIn) error {
+	text := strings.TrimSpace(f.Delay)
+	delay, err := time.ParseDuration(text)
+	if err != nil && text != "" {
+		return fmt.Errorf("the delay %q is not a duration such as 500ms or 2s", f.Delay)
+	}
+	return s.SetFault(f.Fault, delay)
+}
+
+func (b *Sandbox) listMail(w http.ResponseWriter, r *http.Request) {
+	query := func(name string) string { return strings.TrimSpace(r.URL.Query().Get(name)) }
+	limit := defaultMailLimit
+	if text := query("limit"); text != "" {
+		var err error
+		if limit, err = strconv.Atoi(text); err != nil || limit < 1 || limit > maxMailLimit {
+			writeProblem(w, http.StatusUnprocessableEntity, "invalid_parameter", fmt.Sprintf("limit must be a number from 1 to %d", maxMailLimit))
+			return
+		}
+	}
+	arrivals := b.arrivals
+	if name := query("provider"); name != "" {
+		s := b.named(w, name)
+		if s == nil {
+			return
+		}
+		arrivals = s.arrivals
+	}
+
+	recipient := query("recipient")
+	isRecipient := func(address string) bool { return strings.EqualFold(address, recipient) }
+	found := []Mail{}
+	for _, m := range slices.Backward(arrivals()) {
+		if len(found) < limit && (recipient == "" || slices.ContainsFunc(m.Recipients, isRecipient)) {
+			found = append(found, m)
+		}
+	}
+	writeJSON(w, http.StatusOK, "application/json", MailList{Data: parsed(found)})
+}

@@ -1,0 +1,86 @@
+package sandbox
+
+import "time"
+
+// Mail is a message as it arrived at a stand-in, in one form for every provider.
+type Mail struct {
+	Provider string    `json:"provider"`
+	Time     time.Time `json:"time"`
+	// ID is the provider's id for the message.
+	ID string `json:"id"`
+	// Recipients is everyone who gets the mail, whether or not it shows them.
+	Recipients []string `json:"recipients"`
+
+	From    Address   `json:"from"`
+	To      []Address `json:"to,omitempty"`
+	Cc      []Address `json:"cc,omitempty"`
+	ReplyTo []Address `json:"reply_to,omitempty"`
+	Subject string    `json:"subject"`
+	Text    string    `json:"text,omitempty"`
+	HTML    string    `json:"html,omitempty"`
+	// Headers has the headers that no field here stands for, decoded, under
+	// names in canonical form, such as "Message-Id".
+	Headers     map[string][]string `json:"headers,omitempty"`
+	Attachments []Attachment        `json:"attachments,omitempty"`
+
+	// Tags and Metadata are labels that the provider keeps to itself.
+	Tags     []string          `json:"tags,omitempty"`
+	Metadata map[string]string `json:"metadata,omitempty"`
+
+	// Raw is the MIME text, if the mail came in that form, and Defects is what
+	// the parser found wrong with it.
+	Raw     []byte   `json:"raw,omitempty"`
+	Defects []string `json:"defects,omitempty"`
+
+	// size is how many bytes the mail took on the wire.
+	size int
+}
+
+// Address is a mailbox and its display name, decoded.
+type Address struct {
+	Email string `json:"email"`
+	Name  string `json:"name,omitempty"`
+}
+
+// Attachment is a file that came with a mail.
+type Attachment struct {
+	Filename string `json:"filename"`
+	// ContentType keeps its parameters, apart from the file's name.
+	ContentType string `json:"content_type"`
+	// ContentID has no angle brackets.
+	ContentID string `json:"content_id,omitempty"`
+	Inline    bool   `json:"inline,omitempty"`
+	Content   []byte `json:"content"`
+}
+
+const (
+	maxKeptMails = 10_000
+	maxKeptBytes = 64 << 20
+)
+
+// mailbox keeps the latest mail, oldest first.
+type mailbox struct {
+	mail  []Mail
+	bytes int
+}
+
+func (b *mailbox) add(m Mail) {
+	for len(b.mail) > 0 && (len(b.mail) >= maxKeptMails || b.bytes+m.size > maxKeptBytes) {
+		b.bytes -= b.mail[0].size
+		b.mail[0] = Mail{} // The array outlives the slice's hold on this element.
+		b.mail = b.mail[1:]
+	}
+	b.mail = append(b.mail, m)
+	b.bytes += m.size
+}
+
+// parsed fills in, in place, the mail that came as MIME. Parsing waits until
+// someone reads the mail, because under load most of it is never read.
+func parsed(mail []Mail) []Mail {
+	for i := range mail {
+		if mail[i].Raw != nil {
+			mail[i].parseMIME()
+		}
+	}
+	return mail
+}

@@ -1,0 +1,183 @@
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net"
+	"os"
+	"sync"
+	"time"
+)
+
+// port is a loopback listener that can refuse connections for a while. Its
+// server notices nothing: Accept blocks until the port listens again.
+type port struct {
+	addr *net.TCPAddr
+	// anchor is both ends of an idle connection to the port. While nothing
+	// listens, it keeps the system from giving the port's number to another.
+	anchor [2]net.Conn
+	// users counts the connections that the server has yet to close.
+	users sync.WaitGroup
+
+	mu       sync.Mutex
+	changed  sync.Cond
+	listener net.Listener // nil while refusing
+	conns    map[*conn]struct{}
+	closed   bool
+}
+
+func openPort() (*port, error) {
+	l, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
+	if err != nil {
+		return nil, err
+	}
+	p := &port{addr: l.Addr().(*net.TCPAddr), listener: l, conns: map[*conn]struct{}{}}
+	p.changed.L = &p.mu
+	if p.anchor[0], err = net.DialTimeout("tcp", p.addr.String(), 10*time.Second); err != nil {
+		return nil, errors.Join(err, l.Close())
+	}
+	if p.anchor[1], err = l.Accept(); err != nil {
+		return nil, errors.Join(err, p.anchor[0].Close(), l.Close())
+	}
+	return p, nil
+}
+
+// Addr implements net.Listener.
+func (p *port) Addr() net.Addr { return p.addr }
+
+// Accept implements net.Listener.
+func (p *port) Accept() (net.Conn, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for !p.closed {
+		l := p.listener
+		if l == nil {
+			p.changed.Wait()
+			continue
+		}
+		p.mu.Unlock()
+		socket, err := l.Accept()
+		p.mu.Lock()
+		switch {
+		case l == p.listener && err != nil:
+			return nil, err
+		case l == p.listener:
+			c := &conn{Conn: socket, port: p}
+			p.conns[c] = struct{}{}
+			p.users.Add(1)
+			return c, nil
+		case err == nil: // It slipped in as the port stopped listening.
+			_ = socket.Close()
+		}
+	}
+	return nil, net.ErrClosed
+}
+
+// Close implements net.Listener. It also cuts every connection.
+func (p *port) Close() error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.closed {
+		return nil
+	}
+	p.closed = true
+	p.changed.Broadcast()
+	return errors.Join(p.stopListening(), p.anchor[0].Close(), p.anchor[1].Close())
+}
+
+func (p *port) setRefusing(refusing bool) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	switch {
+	case p.closed:
+		return net.ErrClosed
+	case refusing:
+		return p.stopListening()
+	case p.listener != nil:
+		return nil
+	}
+	l, err := net.ListenTCP("tcp", p.addr)
+	if err != nil {
+		return err
+	}
+	p.listener = l
+	p.changed.Broadcast()
+	return nil
+}
+
+// stopListening also cuts every connection. The caller holds mu.
+func (p *port) stopListening() error {
+	if p.listener == nil {
+		return nil
+	}
+	err := p.listener.Close()
+	p.listener = nil
+	for c := range p.conns {
+		c.cut()
+	}
+	return err
+}
+
+// conn is a connection to a port.
+type conn struct {
+	net.Conn
+	port *port
+	// unread is what watch read ahead.
+	unread []byte
+	// lastWords has the connection cut after the next write.
+	lastWords bool
+}
+
+// cut ends the connection under its server, which has still to close it.
+func (c *conn) cut() { _ = c.Conn.Close() }
+
+func (c *conn) Read(b []byte) (int, error) {
+	if len(c.unread) == 0 {
+		return c.Conn.Read(b)
+	}
+	n := copy(b, c.unread)
+	c.unread = c.unread[n:]
+	return n, nil
+}
+
+func (c *conn) Write(b []byte) (int, error) {
+	if c.lastWords {
+		defer c.cut()
+	}
+	return c.Conn.Write(b)
+}
+
+func (c *conn) Close() error {
+	c.port.mu.Lock()
+	_, open := c.port.conns[c]
+	delete(c.port.conns, c)
+	c.port.mu.Unlock()
+	if open {
+		defer c.port.users.Done()
+	}
+	return c.Conn.Close()
+}
+
+// watch returns a context that ends when the caller hangs up or parent ends.
+// Nothing else may read the connection until stop has returned.
+func (c *conn) watch(parent context.Context) (caller context.Context, stop func()) {
+	const maxReadAhead = 4 << 10
+	caller, left := context.WithCancel(parent)
+	_ = c.SetReadDeadline(time.Time{})
+	var watcher sync.WaitGroup
+	watcher.Go(func() {
+		// A hang-up shows only behind the bytes before it, such as TLS's farewell.
+		ahead, err := io.ReadAll(io.LimitReader(c.Conn, maxReadAhead))
+		c.unread = append(c.unread, ahead...)
+		if len(ahead) < maxReadAhead && !errors.Is(err, os.ErrDeadlineExceeded) {
+			left()
+		}
+	})
+	return caller, func() {
+		_ = c.SetReadDeadline(time.Unix(1, 0))
+		watcher.Wait()
+		_ = c.SetReadDeadline(time.Time{})
+		left()
+	}
+}
