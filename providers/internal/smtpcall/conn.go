@@ -1,0 +1,183 @@
+package smtpcall
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"encoding/base64"
+	"errors"
+	"net"
+	"net/netip"
+	"net/textproto"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/wneessen/go-mail/smtp"
+)
+
+const (
+	quitWithin = 100 * time.Millisecond
+	// A shorter password would match inside ordinary words.
+	minSecretBytes = 4
+)
+
+var (
+	errNoStartTLS = errors.New("the server does not offer STARTTLS; check port and tls")
+	errNoLogin    = errors.New("the server offers neither PLAIN nor LOGIN; check port and tls, or remove username and password")
+)
+
+// conn is a connection that is ready for mail. One call uses it at a time.
+type conn struct {
+	socket net.Conn // under any TLS, so that closing it never waits
+	wire   *wire
+	client *smtp.Client
+	offers extensions
+
+	messages int           // transactions begun
+	lag      time.Duration // how long the last MAIL took to be answered
+	midway   bool          // a transaction was begun and did not succeed
+	expiry   *time.Timer   // set while in the pool
+}
+
+// dial connects, encrypts and logs in. If it fails it also says at which step.
+func (s *Sender) dial(ctx context.Context) (*conn, step, error) {
+	socket, err := new(net.Dialer).DialContext(ctx, "tcp", s.options.address())
+	if err != nil {
+		return nil, atConnect, err
+	}
+	c := &conn{socket: socket, wire: &wire{Conn: socket}}
+	defer context.AfterFunc(ctx, c.drop)()
+	if at, err := c.open(ctx, &s.options, s.tls); err != nil {
+		c.drop()
+		return nil, at, err
+	}
+	return c, "", nil
+}
+
+func (c *conn) open(ctx context.Context, o *options, config *tls.Config) (at step, err error) {
+	if o.TLS == implicitTLS {
+		if err := c.encrypt(ctx, config); err != nil {
+			return atTLS, err
+		}
+	}
+	if c.client, err = smtp.NewClient(c.wire, o.Host); err != nil {
+		return atGreeting, err
+	}
+	helo := cmp.Or(o.Helo, c.ownAddress())
+	if o.TLS == startTLS {
+		if err := c.startTLS(ctx, helo, config); err != nil {
+			return atTLS, err
+		}
+	}
+	if err := c.client.Hello(helo); err != nil {
+		return atHello, err
+	}
+	c.offers = parseExtensions(string(c.wire.heard))
+	if o.Username != "" {
+		return atLogin, c.login(o)
+	}
+	return "", nil
+}
+
+// startTLS is used in place of go-mail's, which would put the TLS above the wire.
+func (c *conn) startTLS(ctx context.Context, helo string, config *tls.Config) error {
+	if err := c.command(250, "EHLO "+helo); err != nil {
+		return err
+	}
+	if !parseExtensions(string(c.wire.heard)).has("STARTTLS") {
+		return errNoStartTLS
+	}
+	if err := c.command(220, "STARTTLS"); err != nil {
+		return err
+	}
+	// What was read in the clear must not pass for a later reply (RFC 3207, 4.2).
+	c.client.Text = textproto.NewConn(c.wire)
+	return c.encrypt(ctx, config)
+}
+
+func (c *conn) encrypt(ctx context.Context, config *tls.Config) error {
+	encrypted := tls.Client(c.socket, config)
+	c.wire.Conn = encrypted
+	return encrypted.HandshakeContext(ctx)
+}
+
+func (c *conn) login(o *options) error {
+	// go-mail cannot see the TLS under the wire; the options have seen to it.
+	const unchecked = true
+	var auth smtp.Auth
+	switch mechanisms := c.offers["AUTH"]; {
+	case slices.Contains(mechanisms, "PLAIN"):
+		auth = smtp.PlainAuth("", o.Username, o.Password, o.Host, unchecked)
+	case slices.Contains(mechanisms, "LOGIN"):
+		auth = smtp.LoginAuth(o.Username, o.Password, o.Host, unchecked)
+	default:
+		return errNoLogin
+	}
+	return c.client.Auth(auth)
+}
+
+// redact removes the password, in each form in which a server has heard it.
+func (o *options) redact(text string) string {
+	encode := func(s string) string { return base64.StdEncoding.EncodeToString([]byte(s)) }
+	for _, secret := range []string{encode("\x00" + o.Username + "\x00" + o.Password), encode(o.Password), o.Password} {
+		if len(secret) >= minSecretBytes {
+			text = strings.ReplaceAll(text, secret, "[secret]")
+		}
+	}
+	return text
+}
+
+// ownAddress is the greeting of a client that has no public name (RFC 5321, 4.1.4).
+func (c *conn) ownAddress() string {
+	local, _ := netip.ParseAddrPort(c.socket.LocalAddr().String())
+	ip := local.Addr().Unmap().WithZone("")
+	if ip.Is6() {
+		return "[IPv6:" + ip.String() + "]"
+	}
+	return "[" + ip.String() + "]"
+}
+
+func (c *conn) command(want int, line string) error {
+	if err := c.client.Text.PrintfLine("%s", line); err != nil {
+		return err
+	}
+	_, _, err := c.client.Text.ReadResponse(want)
+	return err
+}
+
+// sound reports whether the next reply would answer the next command.
+func (c *conn) sound() bool { return !c.wire.broken() && c.client.Text.R.Buffered() == 0 }
+
+// quit takes its leave and awaits no answer, since none could matter.
+func (c *conn) quit() {
+	if c.sound() && c.socket.SetDeadline(time.Now().Add(quitWithin)) == nil {
+		_ = c.client.Text.PrintfLine("QUIT")
+	}
+	c.drop()
+}
+
+// drop ends whatever is being read or written. Any goroutine may call it.
+func (c *conn) drop() { _ = c.socket.Close() }
+
+// extensions holds the parameters of each EHLO keyword, all in upper case.
+type extensions map[string][]string
+
+// parseExtensions ignores letter case, as go-mail does not (RFC 5321, 2.4).
+func parseExtensions(reply string) extensions {
+	offers := extensions{}
+	_, lines, _ := strings.Cut(strings.ToUpper(reply), "\n") // the first is a greeting
+	for line := range strings.Lines(lines) {
+		// Older servers write AUTH=LOGIN.
+		words := strings.Fields(strings.Replace(strings.TrimLeft(strings.TrimPrefix(line, "250"), "- "), "=", " ", 1))
+		if len(words) > 0 {
+			offers[words[0]] = append(offers[words[0]], words[1:]...)
+		}
+	}
+	return offers
+}
+
+func (e extensions) has(keyword string) bool {
+	_, ok := e[keyword]
+	return ok
+}

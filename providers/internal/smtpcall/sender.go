@@ -1,0 +1,171 @@
+// Package smtpcall is the sender behind every provider that speaks SMTP. It
+// keeps connections, gives a verdict for each recipient, and never sends the
+// content to a recipient twice.
+package smtpcall
+
+import (
+	"bytes"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"unicode"
+
+	"github.com/mailover/mailover/email"
+	"github.com/mailover/mailover/providers"
+)
+
+// Sender implements providers.Sender, providers.Sizer and io.Closer.
+type Sender struct {
+	service Service
+	options options
+	tls     *tls.Config
+	pool    pool
+}
+
+// New reads the settings over the service's defaults. It uses no network.
+func New(settings providers.Settings, service Service) (providers.Sender, error) {
+	o, err := readOptions(settings, service)
+	if err != nil {
+		return nil, err
+	}
+	config, err := o.tlsConfig(settings)
+	if err != nil {
+		return nil, err
+	}
+	return &Sender{service: service, options: o, tls: config}, nil
+}
+
+// Fit checks the published limit on size. Send checks what the server announces.
+func (s *Sender) Fit(shape email.Shape) error { return checkSize(shape.Size, s.service.MaxSize) }
+
+// DefaultConcurrency is low, because each call holds a connection.
+func (s *Sender) DefaultConcurrency() int { return s.service.Concurrency }
+
+// Close ends the idle connections. Calls still work, but keep none.
+func (s *Sender) Close() error {
+	s.pool.close()
+	return nil
+}
+
+// Send offers the message to each recipient once. That takes one transaction,
+// or several if the server limits the recipients of each.
+func (s *Sender) Send(ctx context.Context, req providers.Request) providers.Result {
+	call := newCall(req)
+	for len(call.pending) > 0 {
+		if c := s.pool.take(); c != nil && s.transact(ctx, c, call) {
+			continue
+		}
+		c, at, err := s.dial(ctx)
+		if err != nil {
+			call.abandon(s.dialFailure(ctx, at, err))
+			break
+		}
+		s.transact(ctx, c, call)
+	}
+	return call.result()
+}
+
+func (s *Sender) dialFailure(ctx context.Context, at step, err error) providers.Reply {
+	reply := judge(ctx, at, err)
+	if at == atLogin {
+		reply.Detail = s.options.redact(reply.Detail)
+	}
+	return reply
+}
+
+// transact runs one transaction and disposes of c. It returns false, with
+// nothing sent or settled, if c went stale in the pool.
+func (s *Sender) transact(ctx context.Context, c *conn, call *call) bool {
+	// go-mail heeds no context, so its socket is closed under it.
+	stop := context.AfterFunc(ctx, c.drop)
+	done := (&transaction{conn: c, call: call}).run(ctx)
+	if errors.Is(c.wire.readErr, os.ErrDeadlineExceeded) {
+		s.pool.drain() // the older ones went through the same firewall
+	}
+	reusable := stop() && c.sound() && !c.midway && c.messages < s.options.MessagesPerConnection
+	if !reusable || !s.pool.keep(c) {
+		c.quit()
+	}
+	return done
+}
+
+func checkSize(size, limit int64) error {
+	if limit > 0 && size > limit {
+		return fmt.Errorf("the message takes %d bytes, and the limit is %d", size, limit)
+	}
+	return nil
+}
+
+// call is the progress of one Send.
+type call struct {
+	from    string
+	content []byte
+	// utf8 is set when a header holds a non-ASCII address, whoever this copy is for.
+	utf8 bool
+
+	recipients []email.Recipient
+	pending    []email.Recipient // not yet offered, or put off by the server
+	replies    map[string]providers.Reply
+	accepted   []providers.Reply // one for each transaction that succeeded
+}
+
+func newCall(req providers.Request) *call {
+	content := req.Message.MIME()
+	header, _, _ := bytes.Cut(content, []byte("\r\n\r\n"))
+	return &call{
+		from:       req.Message.From.Email,
+		content:    content,
+		utf8:       slices.ContainsFunc(header, func(b byte) bool { return b > unicode.MaxASCII }),
+		recipients: req.Recipients,
+		pending:    req.Recipients,
+		replies:    make(map[string]providers.Reply, len(req.Recipients)),
+	}
+}
+
+func (c *call) settle(reply providers.Reply, recipients ...email.Recipient) {
+	for _, r := range recipients {
+		c.replies[r.Email] = reply
+	}
+}
+
+// abandon ends the call, with one reply for all who are still pending.
+func (c *call) abandon(reply providers.Reply) {
+	c.settle(reply, c.pending...)
+	c.pending = nil
+}
+
+// precedence says which outcome speaks for a call whose recipients fared differently.
+var precedence = []providers.Outcome{
+	providers.Accepted, providers.Unknown, providers.AccountError, providers.Throttled,
+	providers.Unavailable, providers.Unfit, providers.Rejected,
+}
+
+func (c *call) result() providers.Result {
+	if len(c.recipients) == 0 {
+		return providers.Result{Reply: providers.Reply{Outcome: providers.Unfit, Detail: "there are no recipients"}}
+	}
+	rank := func(r email.Recipient) int { return slices.Index(precedence, c.replies[r.Email].Outcome) }
+	first := slices.MinFunc(c.recipients, func(a, b email.Recipient) int { return rank(a) - rank(b) })
+	result := providers.Result{Reply: c.replies[first.Email]}
+
+	for address, reply := range c.replies {
+		covered := reply == result.Reply || reply.Outcome == providers.Accepted
+		if covered && reply.Outcome != providers.Rejected {
+			continue
+		}
+		if result.Recipients == nil {
+			result.Recipients = map[string]providers.Reply{}
+		}
+		result.Recipients[address] = reply
+	}
+	if len(c.accepted) > 0 {
+		result.ProviderMessageID = messageID(result.Detail)
+	}
+	if len(c.accepted) > 1 {
+		result.Notes = []string{fmt.Sprintf("sent in %d transactions, because the server limits the recipients of each", len(c.accepted))}
+	}
+	return result
+}

@@ -1,0 +1,173 @@
+package smtpcall
+
+import (
+	"context"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/mailover/mailover/email"
+	"github.com/mailover/mailover/providers"
+)
+
+// staleAfter is the least that a pooled connection is given to show that it is alive.
+const staleAfter = time.Second
+
+var noUTF8 = providers.Reply{
+	Outcome: providers.Unfit,
+	Detail:  "an address is not ASCII before its @, and the server does not offer SMTPUTF8",
+}
+
+// transaction is one MAIL, its RCPTs and its DATA (RFC 5321, 3.3).
+type transaction struct {
+	*conn
+	call *call
+}
+
+// run settles at least one pending recipient, or returns false because the
+// connection is stale.
+func (t *transaction) run(ctx context.Context) bool {
+	if err := ctx.Err(); err != nil {
+		t.call.abandon(judge(ctx, atConnect, err))
+		return true
+	}
+	if t.screen(); len(t.call.pending) == 0 {
+		return true
+	}
+
+	pooled := t.messages > 0
+	t.messages++
+	t.midway = true
+	if err := t.mail(ctx, pooled); err != nil {
+		if pooled && isStale(err) && ctx.Err() == nil {
+			return false
+		}
+		t.call.abandon(judge(ctx, atMail, err))
+		return true
+	}
+	if taken := t.offerRecipients(ctx); len(taken) > 0 {
+		t.deliver(ctx, taken)
+	}
+	return true
+}
+
+// screen settles the recipients whom the server's EHLO reply rules out.
+func (t *transaction) screen() {
+	var limit int64
+	if size := t.offers["SIZE"]; len(size) > 0 {
+		limit, _ = strconv.ParseInt(size[0], 10, 64) // 0 means no limit (RFC 1870, 4)
+	}
+	switch err := checkSize(int64(len(t.call.content)), limit); {
+	case err != nil:
+		t.call.abandon(providers.Reply{Outcome: providers.Unfit, Detail: err.Error()})
+	case t.offers.has("SMTPUTF8"):
+	case t.call.utf8:
+		t.call.abandon(noUTF8)
+	default: // a Bcc is in no header, so the others can go without it
+		var carried []email.Recipient
+		for _, r := range t.call.pending {
+			if r.ASCII() {
+				carried = append(carried, r)
+			} else {
+				t.call.settle(noUTF8, r)
+			}
+		}
+		t.call.pending = carried
+	}
+}
+
+// mail is used in place of go-mail's, which declares no size, and asks for
+// SMTPUTF8 without need: a relay then bounces mail whose next hop lacks it.
+func (t *transaction) mail(ctx context.Context, pooled bool) error {
+	line := "MAIL FROM:<" + t.call.from + ">"
+	if t.offers.has("SIZE") {
+		line += " SIZE=" + strconv.Itoa(len(t.call.content))
+	}
+	if t.call.utf8 || slices.ContainsFunc(t.call.pending, func(r email.Recipient) bool { return !r.ASCII() }) {
+		if t.offers.has("8BITMIME") {
+			line += " BODY=8BITMIME"
+		}
+		line += " SMTPUTF8"
+	}
+
+	start := time.Now()
+	if pooled {
+		// Setting a deadline fails only on a closed socket, and so will the command.
+		_ = t.socket.SetDeadline(start.Add(t.patience(ctx)))
+		defer func() { _ = t.socket.SetDeadline(time.Time{}) }()
+	}
+	err := t.command(2, line)
+	t.lag = time.Since(start)
+	return err
+}
+
+// patience bounds the wait for a pooled connection's first reply. One that a
+// firewall has forgotten never answers, and would use up the whole call.
+func (t *transaction) patience(ctx context.Context) time.Duration {
+	wait := staleAfter
+	if deadline, ok := ctx.Deadline(); ok {
+		wait = min(wait, time.Until(deadline)/3)
+	}
+	return wait + 2*t.lag
+}
+
+// offerRecipients returns those whom the server takes. Those it has no room
+// for stay pending.
+func (t *transaction) offerRecipients(ctx context.Context) (taken []email.Recipient) {
+	for ; len(t.call.pending) > 0; t.call.pending = t.call.pending[1:] {
+		r := t.call.pending[0]
+		err := t.client.Rcpt("<" + r.Email + ">")
+		switch refusal, answered := replyIn(err); {
+		case err == nil:
+			taken = append(taken, r)
+		case !answered || refusal.closes():
+			reply := judge(ctx, atRecipient, err)
+			t.call.settle(reply, taken...)
+			t.call.abandon(reply)
+			return nil
+		case len(taken) > 0 && refusal.tooManyRecipients():
+			return taken
+		default:
+			t.call.settle(judge(ctx, atRecipient, err), r)
+		}
+	}
+	return taken
+}
+
+func (t *transaction) deliver(ctx context.Context, taken []email.Recipient) {
+	reply := t.data(ctx)
+	t.call.settle(reply, taken...)
+	switch reply.Outcome {
+	case providers.Accepted:
+		t.midway = false
+		t.call.accepted = append(t.call.accepted, reply)
+	case providers.Unknown:
+		t.call.abandon(providers.Reply{Outcome: providers.Unavailable, Detail: "not offered, because an earlier transaction got no verdict"})
+	default:
+		t.call.abandon(reply)
+	}
+}
+
+func (t *transaction) data(ctx context.Context) providers.Reply {
+	w, err := t.client.Data()
+	if err != nil {
+		return judge(ctx, atData, err)
+	}
+	// Close writes the final dot and reads the reply. It hides a failed write,
+	// which the wire remembers.
+	_, _ = w.Write(t.call.content)
+	err = w.Close()
+
+	if t.wire.writeErr != nil {
+		// The dot never left. The server may have said why before it hung up.
+		if refusal, answered := replyIn(err); !answered || refusal.code < 400 {
+			err = t.wire.writeErr
+		}
+		return judge(ctx, atData, err)
+	}
+	if err != nil {
+		return judge(ctx, atDot, err)
+	}
+	said := w.(interface{ ServerResponse() string }).ServerResponse()
+	return providers.Reply{Outcome: providers.Accepted, Code: "250", Detail: oneLine(said)}
+}

@@ -1,0 +1,14 @@
+// Package smtp sends through any SMTP relay, over pooled connections and with a
+// verdict for each recipient.
+package smtp
+
+import (
+	"github.com/mailover/mailover/providers"
+	"github.com/mailover/mailover/providers/internal/smtpcall"
+)
+
+// New returns a sender for the relay that the settings name. It uses no
+// network. The sender is also an io.Closer and a providers.Sizer.
+func New(settings providers.Settings) (providers.Sender, error) {
+	return smtpcall.New(settings, smtpcall.Service{Port: 587, Concurrency: 16})
+}
