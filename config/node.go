@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -44,8 +45,8 @@ type place struct {
 }
 
 func (p place) String() string {
-	if p.variable != "" {
-		return p.variable
+	if p.file == "" {
+		return cmp.Or(p.variable, p.path)
 	}
 	s := p.file
 	if p.line > 0 {

@@ -25,7 +25,7 @@ func (r *reader) config(root *node) *Config {
 	r.database(s.get("database"), &c.Database)
 	c.Clients = r.clients(s.get("clients"))
 	c.Providers = r.providers(s.get("providers"))
-	c.Priority = r.priority(s.get("priority"), slices.Sorted(maps.Keys(c.Providers)))
+	c.Priority = r.priority(s.get("priority"), root.child("providers"), slices.Sorted(maps.Keys(c.Providers)))
 	r.waitOrNever(s.get("overflow_after"), &c.OverflowAfter)
 	r.circuit(s.get("circuit"), &c.Circuit)
 	r.retry(s.get("retry"), &c.Retry)
@@ -163,10 +163,10 @@ func (r *reader) limits(n *node) []Limit {
 	return limits
 }
 
-func (r *reader) priority(n *node, providers []string) []string {
+func (r *reader) priority(n, section *node, providers []string) []string {
 	items := n.words()
 	if len(items) == 0 && len(providers) > 1 {
-		r.fail(n, "is needed with several providers; list them, the preferred one first, like priority: [%s]",
+		r.fail(section, "several providers need a priority; list them, the preferred one first, like priority: [%s]",
 			strings.Join(providers, ", "))
 	}
 	if len(items) == 0 || len(providers) == 0 {

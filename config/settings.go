@@ -58,12 +58,9 @@ func sameValue(a, b *node) bool {
 	case a.kind == kindList || b.kind == kindList:
 		return slices.EqualFunc(a.items(), b.items(), sameValue)
 	}
-	for _, kid := range slices.Concat(a.kids, b.kids) {
-		if !sameValue(a.child(kid.key()), b.child(kid.key())) {
-			return false
-		}
-	}
-	return a.text == b.text
+	differs := func(kid *node) bool { return !sameValue(kid, b.child(kid.key())) }
+	added := func(kid *node) bool { return kid.given() && !a.child(kid.key()).given() }
+	return a.text == b.text && !slices.ContainsFunc(a.kids, differs) && !slices.ContainsFunc(b.kids, added)
 }
 
 // Decode fills a struct by its yaml tags and refuses keys that it lacks. Fields

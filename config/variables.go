@@ -12,8 +12,10 @@ type Env func(name string) (string, bool)
 
 // get returns a variable's trimmed value, which is empty if it is not set.
 func (env Env) get(name string) string {
-	value, _ := env(name)
-	return strings.TrimSpace(value)
+	if value, ok := env(name); ok {
+		return strings.TrimSpace(value)
+	}
+	return ""
 }
 
 // node returns a variable as the value of key. It is never expanded.

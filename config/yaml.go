@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v4"
@@ -13,6 +14,13 @@ import (
 const (
 	maxNodes = 500_000
 	maxDepth = 32
+)
+
+// Text copied from a web page can have no-break spaces, which look like spaces
+// but are letters to YAML.
+const (
+	noBreakSpace   = "\u00a0"
+	noBreakProblem = "has a no-break space, which YAML does not count as a space; type its spaces again"
 )
 
 // parse returns the top section of a file, or nil if it cannot be read as one.
@@ -58,9 +66,11 @@ func explainSyntax(err error, data []byte) (line int, text string) {
 	}
 	line = e.Mark.Line
 	var source string
-	if lines := strings.Split(string(data), "\n"); line > 0 && line <= len(lines) {
+	lines := strings.Split(string(data), "\n")
+	if line > 0 && line <= len(lines) {
 		source = lines[line-1]
 	}
+	noBreak := slices.IndexFunc(lines, func(l string) bool { return strings.Contains(l, ":"+noBreakSpace) })
 	says := func(words string) bool { return strings.Contains(e.Message, words) }
 
 	switch {
@@ -69,6 +79,10 @@ func explainSyntax(err error, data []byte) (line int, text string) {
 		return line, "has a byte that is not text; save the file as UTF-8"
 	case strings.HasPrefix(strings.TrimLeft(source, " "), "\t"):
 		return line, "is indented with a tab, which YAML forbids; use spaces"
+	case strings.HasPrefix(source, "```"):
+		return line, "is a Markdown fence; remove the ``` lines"
+	case noBreak >= 0 && noBreak < line:
+		return noBreak + 1, noBreakProblem
 	case says("expected ','") && strings.Contains(source, "${"):
 		return line, `a variable inside {...} or [...] needs quotes; write it as "${NAME}"`
 	case says("expected ','"):
@@ -145,6 +159,10 @@ func (b *builder) section(n *node, y *yaml.Node, depth int) {
 		}
 		kid := b.build(value, at, depth+1)
 		kid.name = name
+		if strings.HasPrefix(key.Value, noBreakSpace) {
+			b.fail(kid, noBreakProblem)
+			continue
+		}
 		if first, ok := lines[kid.key()]; ok {
 			b.fail(kid, "this key is already on line %d; keep one of them", first)
 			continue

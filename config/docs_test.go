@@ -1,0 +1,78 @@
+package config
+
+import (
+	"fmt"
+	"os"
+	"regexp"
+	"strings"
+	"testing"
+
+	"go.yaml.in/yaml/v4"
+)
+
+// referencePage returns the page and its YAML examples, the full one last.
+func referencePage(t *testing.T) (page string, examples []string) {
+	t.Helper()
+	data, err := os.ReadFile("../docs/configuration.md")
+	must(t, err)
+	for _, match := range regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(string(data), -1) {
+		examples = append(examples, match[1])
+	}
+	return string(data), examples
+}
+
+func loadExample(t *testing.T, text string) (*Config, error) {
+	t.Helper()
+	v := vars{}
+	for _, match := range regexp.MustCompile(`\$\{(\w+)\}`).FindAllStringSubmatch(text, -1) {
+		v[match[1]] = match[1]
+	}
+	return tryLoad(t, text, v)
+}
+
+func TestDocumentedExamplesLoadAndShowTheDefaults(t *testing.T) {
+	_, examples := referencePage(t)
+	check(t, "examples", len(examples), 2)
+	for _, example := range examples {
+		c, err := loadExample(t, example)
+		must(t, err)
+		got, want := values(c), *Default()
+		want.Path, want.TLS, want.Clients, want.Providers, want.Priority = got.Path, got.TLS, got.Clients, got.Providers, got.Priority
+		check(t, "settings", got, want)
+	}
+}
+
+// The error for an unknown key lists the known ones, so one stray key in each
+// section of the full example draws out the whole schema.
+func TestEveryKeyIsDocumented(t *testing.T) {
+	page, examples := referencePage(t)
+	full := examples[len(examples)-1]
+	var tree map[string]any
+	must(t, yaml.Unmarshal([]byte(full), &tree))
+	addStrayKeys(tree)
+	strayed, err := yaml.Marshal(tree)
+	must(t, err)
+	_, strayErr := loadExample(t, string(strayed))
+	c, err := loadExample(t, full)
+	must(t, err)
+	text := fmt.Sprintln(strayErr) + fmt.Sprintln(c.Providers["sendgrid"].Settings.Decode(&struct{}{}))
+
+	seen := map[string]bool{}
+	for _, list := range regexp.MustCompile(`the keys here are (.*)`).FindAllStringSubmatch(text, -1) {
+		for key := range strings.SplitSeq(list[1], ", ") {
+			seen[key] = true
+			check(t, key+" is in the full example", strings.Contains(full, key+":"), true)
+			check(t, key+" is described", regexp.MustCompile("[`.]"+key+"[`.]").MatchString(page), true)
+		}
+	}
+	check(t, "reached every depth", seen["listen"] && seen["ratio"] && seen["urgency"] && seen["stall_after"], true)
+}
+
+func addStrayKeys(section map[string]any) {
+	for _, value := range section {
+		if inner, ok := value.(map[string]any); ok {
+			addStrayKeys(inner)
+		}
+	}
+	section["stray"] = 1
+}
