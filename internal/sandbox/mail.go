@@ -18,8 +18,8 @@ type Mail struct {
 	Subject string    `json:"subject"`
 	Text    string    `json:"text,omitempty"`
 	HTML    string    `json:"html,omitempty"`
-	// Headers has the headers that no field here stands for, decoded, under
-	// names in canonical form, such as "Message-Id".
+	// Headers has the headers that no field here stands for, under names in
+	// canonical form, such as "Message-Id". They are unfolded but not decoded.
 	Headers     map[string][]string `json:"headers,omitempty"`
 	Attachments []Attachment        `json:"attachments,omitempty"`
 

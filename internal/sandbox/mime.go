@@ -20,7 +20,9 @@ func (m *Mail) parseMIME() {
 		return
 	}
 	for _, defect := range envelope.Errors {
-		m.Defects = append(m.Defects, defect.Error())
+		if defect.Name != enmime.ErrorPlainTextFromHTML { // HTML alone is no defect.
+			m.Defects = append(m.Defects, defect.Error())
+		}
 	}
 
 	if from := m.addresses(envelope, "From"); len(from) > 0 {
@@ -32,11 +34,11 @@ func (m *Mail) parseMIME() {
 	m.Subject, m.Text, m.HTML = envelope.GetHeader("Subject"), envelope.Text, envelope.HTML
 
 	m.Headers = map[string][]string{}
-	for _, name := range envelope.GetHeaderKeys() {
+	for name, values := range envelope.Root.Header {
 		switch name {
 		case "From", "To", "Cc", "Reply-To", "Subject", "Mime-Version", "Content-Type", "Content-Transfer-Encoding":
 		default:
-			m.Headers[name] = envelope.GetHeaderValues(name)
+			m.Headers[name] = values
 		}
 	}
 

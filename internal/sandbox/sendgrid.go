@@ -90,7 +90,7 @@ func (sendGrid) read(r request) (Mail, *reply) {
 	var body sendGridBody
 	if err := json.Unmarshal(r.body, &body); err != nil {
 		if mistyped, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-			return Mail{}, sendGridInvalid(mistyped.Field, "Invalid type. Given: "+mistyped.Value+".")
+			return Mail{}, sendGridInvalid(strings.ToLower(mistyped.Field), "Invalid type. Given: "+mistyped.Value+".")
 		}
 		return Mail{}, sendGridInvalid("", "Bad Request")
 	}

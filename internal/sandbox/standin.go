@@ -56,6 +56,8 @@ type Counts struct {
 	// InFlight includes the calls that are queueing for a slot.
 	InFlight     int `json:"in_flight"`
 	PeakInFlight int `json:"peak_in_flight"`
+	// Hanging counts the requests that have been read and wait in vain for a reply.
+	Hanging int `json:"hanging"`
 	// LookUps counts questions about an earlier call. They are not Calls.
 	LookUps int `json:"look_ups"`
 }
@@ -169,6 +171,13 @@ func (s *StandIn) beginLookUp() state {
 
 // hang waits until the caller leaves, the fault changes or the stand-in closes.
 func (s *StandIn) hang(caller context.Context, during state) {
+	count := func(change int) {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.counts.Hanging += change
+	}
+	count(+1)
+	defer count(-1)
 	select {
 	case <-caller.Done():
 	case <-during.over:
