@@ -1,0 +1,47 @@
+package httpcall
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/mail"
+	"time"
+
+	"github.com/mailover/mailover/email"
+)
+
+// JSON encodes a request body. It leaves <, > and & unescaped, which would
+// otherwise swell HTML towards the provider's size limit.
+func JSON(body any) ([]byte, error) {
+	var buf bytes.Buffer
+	enc := json.NewEncoder(&buf)
+	enc.SetEscapeHTML(false)
+	if err := enc.Encode(body); err != nil {
+		return nil, fmt.Errorf("encode request: %w", err)
+	}
+	return bytes.TrimSuffix(buf.Bytes(), []byte("\n")), nil
+}
+
+// Headers returns Message-ID, Date and the sender's own headers. Providers copy
+// the values into the mail as they are, so each is encoded but not folded.
+func Headers(m *email.Message) (map[string]string, error) {
+	headers := map[string]string{
+		"Message-ID": "<" + m.MessageID + ">",
+		"Date":       m.Date.Format(time.RFC1123Z), // RFC 5322, section 3.3
+	}
+	if len(m.Headers) == 0 {
+		return headers, nil
+	}
+	// Which parts of a value may be encoded depends on the header (RFC 2047,
+	// section 5). Reading them back from MIME gives the very values that SMTP carries.
+	bare := email.Message{From: m.From, Headers: m.Headers}
+	parsed, err := mail.ReadMessage(bytes.NewReader(bare.MIME()))
+	if err != nil {
+		return nil, errors.New("cannot encode the message's headers") // err would quote them
+	}
+	for _, h := range m.Headers {
+		headers[h.Name] = parsed.Header.Get(h.Name)
+	}
+	return headers, nil
+}

@@ -1,0 +1,143 @@
+// Package httpcall is what the HTTP adapters share: a client that makes one
+// call and knows whether the provider can have received it, the usual meaning
+// of each status, and the notes on what an API made of fields cannot carry.
+//
+// The client follows no redirect, and a provider never receives the whole of a
+// POST twice.
+package httpcall
+
+import (
+	"io"
+	"net"
+	"net/http"
+	"net/http/httptrace"
+	"net/url"
+	"sync"
+	"time"
+
+	"golang.org/x/net/http/httpproxy"
+)
+
+const (
+	maxReplyBytes  = 1 << 20 // room for an error about each of 1,000 recipients
+	maxHeaderBytes = 64 << 10
+
+	// A dial outlives the call that began it, so it has a deadline of its own.
+	connectTimeout = 10 * time.Second
+
+	maxIdleConnections = 1024
+	// A request that crosses the server's close ends Unknown, so we close first:
+	// load balancers commonly wait 60 seconds.
+	idleTimeout = 30 * time.Second
+	// maxStaleConnections is how many dead connections one call will step over.
+	maxStaleConnections = 3
+
+	writeBufferBytes = 32 << 10 // most requests leave in one write
+)
+
+// Client calls one provider. It is safe for concurrent use.
+type Client struct {
+	transport *http.Transport
+	secrets   []string
+
+	mu       sync.Mutex
+	inFlight int
+	closed   bool
+}
+
+// NewClient returns a client that honours HTTPS_PROXY and NO_PROXY, and keeps
+// the secrets out of every Detail.
+func NewClient(secrets ...string) *Client {
+	// Over HTTP/2 one broken connection would leave every call in doubt, and
+	// net/http repeats requests after some stream errors.
+	var protocols http.Protocols
+	protocols.SetHTTP1(true)
+	proxy := httpproxy.FromEnvironment().ProxyFunc()
+
+	return &Client{secrets: secrets, transport: &http.Transport{
+		Protocols:              &protocols,
+		Proxy:                  func(r *http.Request) (*url.URL, error) { return proxy(r.URL) },
+		DialContext:            (&net.Dialer{Timeout: connectTimeout}).DialContext,
+		TLSHandshakeTimeout:    connectTimeout,
+		MaxIdleConnsPerHost:    maxIdleConnections,
+		IdleConnTimeout:        idleTimeout,
+		MaxResponseHeaderBytes: maxHeaderBytes,
+		WriteBufferSize:        writeBufferBytes,
+	}}
+}
+
+// Do makes one call, which ends when the request's context does. The request
+// must come from http.NewRequest, with its body in memory.
+func (c *Client) Do(req *http.Request) Response {
+	c.begin()
+	defer c.end()
+
+	for stale := 0; ; stale++ {
+		var p progress
+		reply, err := c.transport.RoundTrip(traced(req, &p))
+		if err == nil {
+			defer reply.Body.Close()
+			return Response{Status: reply.StatusCode, Header: reply.Header, Body: readBody(reply), secrets: c.secrets}
+		}
+		state := p.state()
+		if state.staleConnection() && stale < maxStaleConnections && req.Context().Err() == nil {
+			continue
+		}
+		return Response{failure: describe(req.Context(), err, state), secrets: c.secrets}
+	}
+}
+
+// traced returns a copy of req that has an unread body and reports to p.
+func traced(req *http.Request, p *progress) *http.Request {
+	try := req.WithContext(httptrace.WithClientTrace(req.Context(), p.trace()))
+	if req.GetBody != nil {
+		try.Body, _ = req.GetBody() // a body in memory cannot fail
+	}
+	// net/http rewinds a POST only if no byte of it was written, unless it has
+	// one of these headers: then it would repeat a whole request.
+	if req.Header["Idempotency-Key"] != nil || req.Header["X-Idempotency-Key"] != nil {
+		try.GetBody = nil
+	}
+	return try
+}
+
+// readBody returns as much of the body as arrives, up to the cap. The status is
+// the verdict, so a body that breaks off is no failure.
+func readBody(reply *http.Response) []byte {
+	if reply.StatusCode == http.StatusSwitchingProtocols {
+		return nil // the body is the bare connection, which no deadline covers
+	}
+	body, _ := io.ReadAll(io.LimitReader(reply.Body, maxReplyBytes))
+	return body
+}
+
+// Close drops the idle connections as soon as no call is in flight. Calls may
+// still be made afterwards, and leave no connection behind.
+func (c *Client) Close() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.closed = true
+	c.release()
+	return nil
+}
+
+func (c *Client) begin() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.inFlight++
+}
+
+func (c *Client) end() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.inFlight--
+	c.release()
+}
+
+// release waits for the last call because net/http counts a connection as idle
+// just before it hands over a reply with no body. Closing it then loses the reply.
+func (c *Client) release() {
+	if c.closed && c.inFlight == 0 {
+		c.transport.CloseIdleConnections()
+	}
+}

@@ -1,0 +1,77 @@
+package httpcall
+
+import (
+	"bytes"
+	"fmt"
+	"maps"
+	"mime"
+	"slices"
+	"unicode"
+
+	"github.com/mailover/mailover/email"
+	"github.com/mailover/mailover/providers"
+)
+
+// Notes collects what a provider that takes fields, not MIME, could not carry
+// as it was written. Its methods each convert one part of a message and note
+// the loss.
+//
+// Notes outlive a message's content, so they quote no address, name or text.
+type Notes []string
+
+// Add appends a note, unless it is there already.
+func (n *Notes) Add(format string, args ...any) {
+	if note := fmt.Sprintf(format, args...); !slices.Contains(*n, note) {
+		*n = append(*n, note)
+	}
+}
+
+// Recipients sorts by kind those who are to get this copy. The provider builds
+// the headers from the same lists, so they cannot show anyone else.
+func (n *Notes) Recipients(req providers.Request) map[email.Kind][]email.Address {
+	lists := make(map[email.Kind][]email.Address)
+	for _, r := range req.Recipients {
+		lists[r.Kind] = append(lists[r.Kind], r.Address)
+	}
+	if len(lists[email.To])+len(lists[email.Cc]) < len(req.Message.To)+len(req.Message.Cc) {
+		n.Add("the To and Cc headers show only the recipients of this copy")
+	}
+	return lists
+}
+
+// Required returns the message's subject and text, with one space in place of
+// an empty subject, or of a body that has neither text nor HTML.
+func (n *Notes) Required(m *email.Message) (subject, text string) {
+	subject, text = m.Subject, m.Text
+	if subject == "" {
+		subject = " "
+		n.Add("the empty subject was sent as one space")
+	}
+	if text == "" && m.HTML == "" {
+		text = " "
+		n.Add("the empty body was sent as one space")
+	}
+	return subject, text
+}
+
+// BareType returns the media type of the message's i-th attachment without its
+// parameters, and notes those whose loss a reader could notice.
+func (n *Notes) BareType(m *email.Message, i int) string {
+	file := m.Attachments[i]
+	mediaType := file.MediaType()
+	_, params, _ := mime.ParseMediaType(file.ContentType) // Normalize has checked it
+	for _, name := range slices.Sorted(maps.Keys(params)) {
+		switch {
+		case name == "charset" && !bytes.ContainsFunc(file.Content, needsCharset):
+		case name == "method" && mediaType == "text/calendar": // RFC 6047, section 2.4
+			n.Add("attachment %d lost the method of its media type, so it may show as a file and not as an invitation", i+1)
+		default:
+			n.Add("attachment %d lost the %s of its media type", i+1, name)
+		}
+	}
+	return mediaType
+}
+
+// needsCharset reports whether c shows that text is not plain ASCII. NUL and
+// ESC betray UTF-16 and ISO 2022.
+func needsCharset(c rune) bool { return c > unicode.MaxASCII || c == 0 || c == '\x1b' }

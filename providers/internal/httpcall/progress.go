@@ -1,0 +1,70 @@
+package httpcall
+
+import (
+	"net"
+	"net/http/httptrace"
+	"sync"
+	"time"
+)
+
+// progress follows a request onto the wire.
+//
+// net/http reports from another goroutine, and says "written" before it
+// flushes, so neither a report nor the lack of one shows what the provider
+// received. A request that has a connection is therefore presumed to have left,
+// and only proof of the contrary clears it.
+type progress struct {
+	mu   sync.Mutex
+	conn net.Conn
+	now  state
+}
+
+// state is what is known of a request. The zero value has no connection yet.
+type state struct {
+	connected  bool
+	reused     bool // the connection has served an earlier call
+	incomplete bool // the end of the request certainly never left
+}
+
+func (s state) mayHaveLeft() bool     { return s.connected && !s.incomplete }
+func (s state) staleConnection() bool { return s.reused && s.incomplete }
+
+func (p *progress) state() state {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.now
+}
+
+func (p *progress) trace() *httptrace.ClientTrace {
+	return &httptrace.ClientTrace{
+		// net/http asks for a second connection only if it wrote nothing to the first.
+		GetConn: func(string) {
+			p.update(func() { p.now = state{} })
+		},
+		GotConn: func(info httptrace.GotConnInfo) {
+			p.update(func() {
+				p.conn = info.Conn
+				p.now = state{connected: true, reused: info.Reused, incomplete: isClosed(info.Conn)}
+			})
+		},
+		// The body is still to come, and cannot leave over a closed connection.
+		WroteHeaders: func() {
+			p.update(func() { p.now.incomplete = isClosed(p.conn) })
+		},
+		WroteRequest: func(info httptrace.WroteRequestInfo) {
+			p.update(func() { p.now.incomplete = p.now.incomplete || info.Err != nil })
+		},
+	}
+}
+
+func (p *progress) update(change func()) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	change()
+}
+
+// isClosed reports whether our end of conn is closed, as net/http leaves it on
+// seeing the server hang up. An open one has no deadline, so nothing changes.
+func isClosed(conn net.Conn) bool {
+	return conn.SetReadDeadline(time.Time{}) != nil
+}

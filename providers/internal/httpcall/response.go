@@ -1,0 +1,118 @@
+package httpcall
+
+import (
+	"cmp"
+	"errors"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/mailover/mailover/providers"
+)
+
+const (
+	maxDetailBytes = 1000
+	maxWait        = 24 * time.Hour
+	// A shorter secret is a placeholder, and would match inside ordinary words.
+	minSecretBytes = 8
+)
+
+// Response is how a call ended.
+type Response struct {
+	// Status is 0 if no reply came.
+	Status int
+	Header http.Header
+	// Body may have been cut short.
+	Body []byte
+
+	failure providers.Reply
+	secrets []string
+}
+
+// Result gives the response the meaning it has at most providers, which is
+// never Accepted or Rejected: only an adapter can tell those. words is what the
+// adapter understood of the body; if empty, the body itself is the Detail.
+func (r Response) Result(words string) providers.Result {
+	if r.Status == 0 {
+		return providers.Result{Reply: providers.Reply{Outcome: r.failure.Outcome, Detail: r.tidy(r.failure.Detail)}}
+	}
+	if words == "" {
+		words = cmp.Or(strings.TrimSpace(string(r.Body)), http.StatusText(r.Status))
+	}
+	if r.Status/100 == 3 {
+		words = "redirect not followed, check url: " + words
+	}
+	result := providers.Result{Reply: r.Reply(outcomeOf(r.Status), words)}
+	if r.Status == http.StatusTooManyRequests || r.Status == http.StatusServiceUnavailable {
+		result.RetryAfter = retryAfter(r.Header.Get("Retry-After"))
+	}
+	return result
+}
+
+// Reply pairs the status with an outcome of the adapter's choosing, and with
+// the provider's words made fit for a log.
+func (r Response) Reply(outcome providers.Outcome, words string) providers.Reply {
+	return providers.Reply{Outcome: outcome, Code: strconv.Itoa(r.Status), Detail: r.tidy(words)}
+}
+
+// Reject turns result into a rejection that names the recipient at address.
+func (r Response) Reject(result *providers.Result, address, words string) {
+	if result.Recipients == nil {
+		result.Recipients = make(map[string]providers.Reply)
+	}
+	result.Outcome = providers.Rejected
+	result.Recipients[address] = r.Reply(providers.Rejected, words)
+}
+
+func outcomeOf(status int) providers.Outcome {
+	switch status {
+	case http.StatusRequestTimeout, http.StatusServiceUnavailable:
+		return providers.Unavailable
+	case http.StatusTooManyRequests:
+		return providers.Throttled
+	case http.StatusUnauthorized, http.StatusPaymentRequired, http.StatusForbidden,
+		http.StatusNotFound, http.StatusMethodNotAllowed:
+		return providers.AccountError
+	}
+	switch status / 100 {
+	case 3:
+		return providers.AccountError
+	case 4:
+		return providers.Unfit
+	}
+	return providers.Unknown
+}
+
+// tidy makes text one short, printable line that holds no secret.
+func (r Response) tidy(text string) string {
+	for _, secret := range r.secrets {
+		if len(secret) >= minSecretBytes {
+			text = strings.ReplaceAll(text, secret, "[secret]")
+		}
+	}
+	blank := func(c rune) bool { return unicode.IsSpace(c) || !unicode.IsGraphic(c) }
+	text = strings.Join(strings.FieldsFunc(strings.ToValidUTF8(text, "\uFFFD"), blank), " ")
+	if len(text) > maxDetailBytes {
+		return strings.ToValidUTF8(text[:maxDetailBytes], "") + "…"
+	}
+	return text
+}
+
+// retryAfter reads seconds or a date (RFC 9110, section 10.2.3).
+func retryAfter(value string) time.Duration {
+	if seconds, err := strconv.ParseUint(value, 10, 32); err == nil || errors.Is(err, strconv.ErrRange) {
+		return min(time.Duration(seconds)*time.Second, maxWait)
+	}
+	if date, err := http.ParseTime(value); err == nil {
+		return Until(date)
+	}
+	return 0
+}
+
+// Until returns the wait for a time that a provider named: nothing if it has
+// passed, and a day at most.
+func Until(t time.Time) time.Duration {
+	return min(max(time.Until(t), 0), maxWait)
+}

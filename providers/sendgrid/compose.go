@@ -1,0 +1,142 @@
+package sendgrid
+
+import (
+	"encoding/base64"
+	"fmt"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/sendgrid/sendgrid-go/helpers/mail"
+
+	"github.com/mailover/mailover/email"
+	"github.com/mailover/mailover/providers"
+	"github.com/mailover/mailover/providers/internal/httpcall"
+)
+
+// separators may not appear in a recipient's name, a file name or a content id.
+const separators = ",;"
+
+// draft is a message in SendGrid's terms. The SDK's types check nothing, so
+// SendGrid's rules are kept here.
+type draft struct {
+	body []byte
+	// lists holds the recipients as sent, since errors point at them by position.
+	lists map[email.Kind][]email.Address
+	notes httpcall.Notes
+}
+
+func compose(req providers.Request, o options) (*draft, error) {
+	var d draft
+	m := req.Message
+	files, err := d.attachments(m)
+	if err != nil {
+		return nil, err
+	}
+	headers, err := httpcall.Headers(m)
+	if err != nil {
+		return nil, err
+	}
+	subject, text := d.notes.Required(m)
+	v3 := mail.SGMailV3{
+		From:             mail.NewEmail(m.From.Name, m.From.Email),
+		Personalizations: []*mail.Personalization{d.personalization(req)},
+		Subject:          subject,
+		Attachments:      files,
+		Headers:          headers,
+		Categories:       d.categories(req.Tags),
+		CustomArgs:       d.customArgs(req),
+		// Left unsaid, these would follow the account's settings.
+		TrackingSettings: &mail.TrackingSettings{
+			ClickTracking: &mail.ClickTrackingSetting{Enable: &o.ClickTracking, EnableText: &o.ClickTracking},
+			OpenTracking:  &mail.OpenTrackingSetting{Enable: &o.OpenTracking},
+		},
+	}
+	// Text must come first, and no part may be empty.
+	if text != "" {
+		v3.AddContent(mail.NewContent("text/plain", text))
+	}
+	if m.HTML != "" {
+		v3.AddContent(mail.NewContent("text/html", m.HTML))
+	}
+	for _, a := range m.ReplyTo {
+		v3.ReplyToList = append(v3.ReplyToList, mail.NewEmail(a.Name, a.Email))
+	}
+	if len(v3.ReplyToList) == 1 {
+		v3.ReplyTo, v3.ReplyToList = v3.ReplyToList[0], nil
+	}
+	d.body, err = httpcall.JSON(&v3)
+	return &d, err
+}
+
+func (d *draft) personalization(req providers.Request) *mail.Personalization {
+	d.lists = d.notes.Recipients(req)
+	if len(d.lists[email.To]) == 0 {
+		d.lists[email.To], d.lists[email.Cc] = d.lists[email.Cc], nil
+		d.notes.Add("Cc was sent as To, because SendGrid needs a To")
+	}
+	return &mail.Personalization{To: d.list(email.To), CC: d.list(email.Cc), BCC: d.list(email.Bcc)}
+}
+
+func (d *draft) list(kind email.Kind) []*mail.Email {
+	var list []*mail.Email
+	for _, a := range d.lists[kind] {
+		if strings.ContainsAny(a.Name, separators) {
+			a.Name = encodedWords(a.Name)
+			d.notes.Add("a recipient's name with a comma or semicolon was sent in RFC 2047 encoding")
+		}
+		list = append(list, mail.NewEmail(a.Name, a.Email))
+	}
+	return list
+}
+
+// encodedWords writes a name so that a mail reader restores its punctuation
+// (RFC 2047, section 5). Package mime would leave an ASCII name as it is.
+func encodedWords(name string) string {
+	// At four bytes each, these fit the 75 characters of a word (section 2).
+	const runesPerWord = 11
+	var words []string
+	for runes := range slices.Chunk([]rune(name), runesPerWord) {
+		words = append(words, "=?utf-8?b?"+base64.StdEncoding.EncodeToString([]byte(string(runes)))+"?=")
+	}
+	return strings.Join(words, " ")
+}
+
+func (d *draft) attachments(m *email.Message) ([]*mail.Attachment, error) {
+	var files []*mail.Attachment
+	for i, a := range m.Attachments {
+		// Changing the id would break the HTML that refers to it.
+		if strings.ContainsAny(a.ContentID, separators) {
+			return nil, fmt.Errorf("cannot carry the comma or semicolon in the content id of attachment %d", i+1)
+		}
+		file := &mail.Attachment{
+			Content:     base64.StdEncoding.EncodeToString(a.Content),
+			Type:        d.notes.BareType(m, i),
+			Filename:    d.filename(a.Filename, i),
+			Disposition: "attachment",
+			ContentID:   a.ContentID,
+		}
+		if a.ContentID != "" {
+			file.Disposition = "inline"
+		}
+		files = append(files, file)
+	}
+	return files, nil
+}
+
+// filename leaves other scripts as they are: encoded words are not allowed in a
+// MIME parameter (RFC 2047, section 5), and SendGrid has no field for RFC 2231.
+func (d *draft) filename(name string, i int) string {
+	if !isASCII(name) {
+		d.notes.Add("the name of attachment %d is not ASCII, and SendGrid may garble it", i+1)
+	}
+	if strings.ContainsAny(name, separators) {
+		d.notes.Add("commas and semicolons in the name of attachment %d became underscores", i+1)
+		return strings.NewReplacer(",", "_", ";", "_").Replace(name)
+	}
+	return name
+}
+
+func isASCII(s string) bool {
+	return !strings.ContainsFunc(s, func(c rune) bool { return c > unicode.MaxASCII })
+}

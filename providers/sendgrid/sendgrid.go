@@ -1,0 +1,101 @@
+// Package sendgrid sends mail through Twilio SendGrid's v3 Mail Send API.
+//
+// Each Send is one request. SendGrid has no idempotency key, so a call that
+// gets no verdict stays Unknown; the message and attempt ids travel as custom
+// arguments, which SendGrid repeats in its events.
+package sendgrid
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/sendgrid/rest"
+	sdk "github.com/sendgrid/sendgrid-go"
+
+	"github.com/mailover/mailover/email"
+	"github.com/mailover/mailover/providers"
+	"github.com/mailover/mailover/providers/internal/httpcall"
+)
+
+const (
+	defaultURL = "https://api.sendgrid.com"
+	sendPath   = "/v3/mail/send"
+
+	maxRecipients = 1000
+	maxMegabytes  = 30
+)
+
+type options struct {
+	APIKey        string `yaml:"api_key"`
+	URL           string `yaml:"url"`
+	ClickTracking bool   `yaml:"click_tracking"`
+	OpenTracking  bool   `yaml:"open_tracking"`
+}
+
+type sender struct {
+	options options
+	client  *httpcall.Client
+}
+
+// New returns a Sender for one SendGrid account. It also implements io.Closer.
+func New(settings providers.Settings) (providers.Sender, error) {
+	o := options{URL: defaultURL}
+	if err := settings.Decode(&o); err != nil {
+		return nil, err
+	}
+	o.APIKey = strings.TrimSpace(o.APIKey)
+	if o.APIKey == "" {
+		return nil, settings.Invalid("api_key", "is required; set it to a SendGrid key with the Mail Send permission")
+	}
+	if strings.ContainsFunc(o.APIKey, func(c rune) bool { return c <= ' ' || c > '~' }) {
+		return nil, settings.Invalid("api_key", "holds a space or a character that no key has; give the key alone, starting with SG.")
+	}
+	base, err := httpcall.BaseURL(o.URL)
+	if err != nil {
+		return nil, settings.Invalid("url", err.Error())
+	}
+	o.URL = strings.TrimSuffix(base, sendPath)
+	return &sender{options: o, client: httpcall.NewClient(o.APIKey)}, nil
+}
+
+func (s *sender) Fit(shape email.Shape) error {
+	switch {
+	case len(shape.Recipients) > maxRecipients:
+		return fmt.Errorf("takes at most %d recipients", maxRecipients)
+	case shape.Size >= maxMegabytes<<20:
+		return fmt.Errorf("takes only messages under %d MB", maxMegabytes)
+	case shape.EmptyAttachment:
+		return errors.New("cannot carry an empty attachment")
+	case !slices.ContainsFunc(shape.Recipients, func(r email.Recipient) bool { return r.Kind != email.Bcc }):
+		return errors.New("needs a To or Cc recipient, and cannot send to Bcc alone")
+	}
+	return httpcall.FitASCII(shape)
+}
+
+func (s *sender) Send(ctx context.Context, req providers.Request) providers.Result {
+	if err := httpcall.Check(s, req); err != nil {
+		return httpcall.Unfit(err)
+	}
+	d, err := compose(req, s.options)
+	if err != nil {
+		return httpcall.Unfit(err)
+	}
+
+	// The SDK builds the request but does not send it. Its Client shares one
+	// body between goroutines, has no timeout, and reads replies of any size.
+	call := sdk.GetRequest(s.options.APIKey, sendPath, s.options.URL)
+	call.Method, call.Body = rest.Post, d.body
+	post, err := rest.BuildRequestObject(call)
+	if err != nil {
+		return httpcall.Unfit(err)
+	}
+
+	result := interpret(s.client.Do(post.WithContext(ctx)), d.lists, req.Recipients)
+	result.Notes = d.notes
+	return result
+}
+
+func (s *sender) Close() error { return s.client.Close() }
