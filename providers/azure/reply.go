@@ -36,6 +36,7 @@ type complaint struct {
 func readOperation(resp httpcall.Response) operation {
 	var op operation
 	_ = json.Unmarshal(resp.Body, &op) // a body of another form is reported as it came
+	op.Error.Code = cmp.Or(op.Error.Code, resp.Header.Get("x-ms-error-code"))
 	return op
 }
 
@@ -89,7 +90,7 @@ func interpretSend(resp httpcall.Response, id string, req providers.Request, lis
 	}
 
 	result := resp.Result(op.words())
-	code := cmp.Or(op.Error.Code, resp.Header.Get("x-ms-error-code"))
+	code := op.Error.Code
 	switch {
 	case resp.Status == http.StatusBadRequest && strings.EqualFold(code, codeInvalidAddress):
 		for _, address := range op.Error.blames(req, lists) {

@@ -26,9 +26,12 @@ func JSON(body any) ([]byte, error) {
 // Headers returns Message-ID, Date and the sender's own headers. Providers copy
 // the values into the mail as they are, so each is encoded but not folded.
 func Headers(m *email.Message) (map[string]string, error) {
-	headers := map[string]string{
-		"Message-ID": "<" + m.MessageID + ">",
-		"Date":       m.Date.Format(time.RFC1123Z), // RFC 5322, section 3.3
+	headers := make(map[string]string, len(m.Headers)+2)
+	if m.MessageID != "" {
+		headers["Message-ID"] = "<" + m.MessageID + ">"
+	}
+	if !m.Date.IsZero() {
+		headers["Date"] = m.Date.Format(time.RFC1123Z) // RFC 5322, section 3.3
 	}
 	if len(m.Headers) == 0 {
 		return headers, nil

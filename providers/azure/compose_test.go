@@ -1,0 +1,52 @@
+package azure
+
+import (
+	"testing"
+
+	"github.com/mailover/mailover/email"
+	"github.com/mailover/mailover/providers"
+	"github.com/mailover/mailover/providers/internal/httpcall/calltest"
+)
+
+func TestMessagesTakeAzuresFormAndNoteEachLoss(t *testing.T) {
+	with := func(edit func(*email.Message)) providers.Request { return calltest.Request(t, edit) }
+	resend := with(calltest.Crowd)
+	resend.Recipients = resend.Recipients[1:]
+
+	for name, c := range map[string]struct {
+		req   providers.Request
+		want  string
+		notes []string
+	}{
+		"plain": {calltest.Request(t), `{
+			"senderAddress": "shop@example.com", "content": {"subject": "Hi", "plainText": "Hello"},
+			"recipients": {"to": [{"address": "ann@example.com"}]},
+			"headers": {"Message-ID": "<m1@example.com>", "Date": "Thu, 15 Jan 2026 09:30:00 +0000"},
+			"userEngagementTrackingDisabled": true, "replyTo": null, "attachments": null}`, nil},
+		"names": {with(func(m *email.Message) {
+			m.From.Name, m.To[0].Name, m.ReplyTo = "Shop", `李, "Ann"`, []email.Address{{Name: "Help", Email: "help@example.com"}}
+		}), `{"senderAddress": "shop@example.com", "replyTo": [{"address": "help@example.com", "displayName": "Help"}],
+			"recipients": {"to": [{"address": "ann@example.com", "displayName": "李, \"Ann\""}]}}`, []string{"sender's name"}},
+		"Bcc alone": {with(func(m *email.Message) { m.To, m.Bcc = nil, m.To }),
+			`{"recipients": {"bcc": [{"address": "ann@example.com"}]}}`, nil},
+		"resend": {resend,
+			`{"recipients": {"to": [{"address": "bo@example.com"}], "cc": [{"address": "cy@example.com"}], "bcc": [{"address": "di@example.com"}]}}`,
+			[]string{"only the recipients of this copy"}},
+		"HTML with an inline image": {with(func(m *email.Message) {
+			m.Text, m.HTML, m.Attachments = "", "<img src=cid:logo>", []email.Attachment{{ContentID: "logo", Filename: "é, 1.png", Content: []byte("abc")}}
+		}), `{"content": {"subject": "Hi", "html": "<img src=cid:logo>"},
+			"attachments": [{"name": "é, 1.png", "contentType": "image/png", "contentInBase64": "YWJj", "contentId": "logo"}]}`, nil},
+		"an invitation alone": {with(func(m *email.Message) {
+			m.Subject, m.Text = "", ""
+			m.Attachments = []email.Attachment{{Filename: "a.ics", ContentType: "text/calendar; method=REQUEST", Content: []byte("abc")}}
+		}), `{"content": {"subject": " ", "plainText": " "},
+			"attachments": [{"name": "a.ics", "contentType": "text/calendar", "contentInBase64": "YWJj"}]}`,
+			[]string{"empty subject", "empty body", "invitation"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			got, call := send(t, c.req, accept)
+			calltest.WantJSON(t, call.Body, c.want)
+			calltest.WantNotes(t, got.Notes, c.notes...)
+		})
+	}
+}

@@ -1,0 +1,106 @@
+package sendgrid
+
+import (
+	"io"
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/mailover/mailover/email"
+	"github.com/mailover/mailover/providers"
+	"github.com/mailover/mailover/providers/internal/httpcall/calltest"
+	"github.com/mailover/mailover/providers/internal/providertest"
+)
+
+const key = "SG.very-secret"
+
+var accept = calltest.Reply(http.StatusAccepted, "", "X-Message-Id", "sg-1")
+
+func openWith(t *testing.T, settings string) providers.Sender {
+	t.Helper()
+	s, err := New(providertest.Settings(settings))
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { s.(io.Closer).Close() })
+	return s
+}
+
+func open(t *testing.T, url string) providers.Sender {
+	return openWith(t, "api_key: "+key+"\nurl: "+url)
+}
+
+// send makes one attempt, and checks that it was one request.
+func send(t *testing.T, req providers.Request, handler http.HandlerFunc) (providers.Result, calltest.Call) {
+	t.Helper()
+	server := calltest.Serve(t, handler)
+	result := open(t, server.URL).Send(t.Context(), req)
+	return result, server.Only(t)
+}
+
+func TestNetworkFaults(t *testing.T) { calltest.Faults(t, open) }
+
+func TestSimultaneousSendsKeepTheirOwnMail(t *testing.T) { calltest.Concurrent(t, open, accept) }
+
+func TestSettingsAreReadAsPeopleWriteThem(t *testing.T) {
+	for _, suffix := range []string{"", "/", sendPath} {
+		server := calltest.Serve(t, accept)
+		s := openWith(t, `{api_key: " `+key+`\n", click_tracking: true, open_tracking: true, url: "`+server.URL+suffix+`"}`)
+		s.Send(t.Context(), calltest.Request(t))
+		call := server.Only(t)
+		if call.Method != http.MethodPost || call.RequestURI != "/v3/mail/send" ||
+			call.Header.Get("Authorization") != "Bearer "+key || call.Header.Get("Content-Type") != "application/json" {
+			t.Errorf("request = %s %s %v", call.Method, call.RequestURI, call.Header)
+		}
+		calltest.WantJSON(t, call.Body, `{"tracking_settings": {"click_tracking": {"enable": true, "enable_text": true}, "open_tracking": {"enable": true}}}`)
+	}
+}
+
+func TestURLDefaultsToSendGrid(t *testing.T) {
+	if got := openWith(t, "api_key: "+key).(*sender).options.URL; got != "https://api.sendgrid.com" {
+		t.Errorf("url = %q", got)
+	}
+}
+
+func TestBadSettingsNameTheKeyAndQuoteNoSecret(t *testing.T) {
+	for settings, want := range map[string]string{
+		"":                       "api_key: is required",
+		"api_key: Bearer " + key: "api_key: holds a space",
+		"{api_key: " + key + ", url: 'http://example.com'}": "url: would send",
+		"{api_key: " + key + ", region: eu}":                "region",
+	} {
+		_, err := New(providertest.Settings(settings))
+		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), key) {
+			t.Errorf("New(%q) fails with %v, want %q", settings, err, want)
+		}
+	}
+}
+
+func TestFitKeepsToTheLimits(t *testing.T) {
+	s := open(t, calltest.Stopped())
+	if err := s.Fit(calltest.Shape(30<<20-1, 1000)); err != nil {
+		t.Errorf("a message at the limits is unfit: %v", err)
+	}
+	if s.Fit(calltest.Shape(30<<20, 1)) == nil || s.Fit(calltest.Shape(1, 1001)) == nil {
+		t.Error("a message past a limit fits")
+	}
+}
+
+func TestWhatCannotBeCarriedIsUnfitWithoutACall(t *testing.T) {
+	server := calltest.Serve(t, accept)
+	s := open(t, server.URL)
+	for want, edit := range map[string]func(*email.Message){
+		"Bcc alone":        func(m *email.Message) { m.To, m.Bcc = nil, m.To },
+		"empty attachment": func(m *email.Message) { m.Attachments = []email.Attachment{{Filename: "a.txt"}} },
+		"from an address":  func(m *email.Message) { m.From.Email = "zoë@example.com" },
+		"to an address":    func(m *email.Message) { m.Bcc = calltest.Addresses("zoë") },
+		"reply-to":         func(m *email.Message) { m.ReplyTo = calltest.Addresses("zoë") },
+		"content id":       func(m *email.Message) { m.Attachments = []email.Attachment{{ContentID: "a,b", Content: []byte("x")}} },
+	} {
+		got := s.Send(t.Context(), calltest.Request(t, edit))
+		calltest.WantReply(t, got.Reply, providers.Reply{Outcome: providers.Unfit, Detail: want})
+	}
+	if n := len(server.Calls()); n != 0 {
+		t.Errorf("SendGrid got %d requests", n)
+	}
+}
