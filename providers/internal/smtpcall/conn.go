@@ -37,7 +37,8 @@ type conn struct {
 	messages int           // transactions begun
 	lag      time.Duration // how long the last MAIL took to be answered
 	midway   bool          // a transaction was begun and did not succeed
-	expiry   *time.Timer   // set while in the pool
+	pooled   bool          // it has lain idle, so it may have gone stale
+	expiry   *time.Timer
 }
 
 // dial connects, encrypts and logs in. If it fails it also says at which step.

@@ -30,6 +30,7 @@ func (p *pool) take() *conn {
 	c := p.idle[n-1]
 	p.idle = slices.Delete(p.idle, n-1, n)
 	c.expiry.Stop()
+	c.pooled = true
 	return c
 }
 

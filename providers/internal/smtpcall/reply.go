@@ -14,7 +14,8 @@ import (
 var (
 	accountWords = regexp.MustCompile(`relay\w* (access |is )?(denied|not (permitted|allowed)|prohibited)|` +
 		`(unable|not (permitted|allowed)) to relay|rcpthosts|unauthenticated senders|` +
-		`authentication (is )?required|(please|must) authenticate|\bcredits?\b`)
+		`authentication (is )?required|(please|must) authenticate|\bcredits\b`)
+	planWords    = regexp.MustCompile(`(hourly|daily|monthly|sending) (\w+ )?(limit|quota|allowance)`)
 	quotaWords   = regexp.MustCompile(`quota|allowance|\blimits?\b|account (is |has been )?(suspended|locked)`)
 	rateWords    = regexp.MustCompile(`\brate(\b|limit)|throttl|slow down|too (fast|quickly)|too many (messages|e?mails|requests)`)
 	sizeWords    = regexp.MustCompile(`\bsize\b|\blength\b|too (big|large|long)`)
@@ -24,7 +25,7 @@ var (
 	staleWords = regexp.MustCompile(`timeout|timed out|\bidle\b|(this|one|per) (connection|session)`)
 
 	enhancedCode = regexp.MustCompile(`^#?[245]\.(\d{1,3}\.\d{1,3})\b`)
-	addresses    = regexp.MustCompile(`\S*@\S*`)
+	addresses    = regexp.MustCompile(`\S*(@|://)\S*`)
 
 	// The forms of Exim and SMTP2GO, Postfix and SendGrid, Amazon SES, and Sendmail.
 	messageIDs = regexp.MustCompile(`(?i)(?:\bid=|queued as )<?([^\s<>,;()]+)|^ok ([0-9a-f-]{32,})$|^2\.0\.0 (\w+) message accepted`)
@@ -43,7 +44,7 @@ type reply struct {
 	text string
 	// status is the enhanced code without its class, such as "1.1", if there is one.
 	status string
-	// words is the text in lower case, less addresses, which could spell anything.
+	// words is the text in lower case, less addresses and links, which could spell anything.
 	words string
 }
 
@@ -137,10 +138,17 @@ func (r reply) blamesAccount() bool {
 
 // blamesQuota tells a limit on our account from one on a message or a mailbox.
 func (r reply) blamesQuota() bool {
-	if slices.Contains([]string{"2.2", "2.3", "3.4", "4.6", "5.3"}, r.status) {
+	const noStorage = 552
+	switch {
+	case sizeWords.MatchString(r.words):
 		return false
+	case planWords.MatchString(r.words):
+		return true
+	case r.code == noStorage, slices.Contains([]string{"2.2", "2.3", "3.4", "4.6", "5.3"}, r.status):
+		return false
+	default:
+		return quotaWords.MatchString(r.words) && !mailboxWords.MatchString(r.words)
 	}
-	return quotaWords.MatchString(r.words) && !sizeWords.MatchString(r.words) && !mailboxWords.MatchString(r.words)
 }
 
 // tooManyRecipients takes 552 for 452, as RFC 5321 asks (4.5.3.1.10).

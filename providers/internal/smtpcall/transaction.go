@@ -35,11 +35,10 @@ func (t *transaction) run(ctx context.Context) bool {
 		return true
 	}
 
-	pooled := t.messages > 0
 	t.messages++
 	t.midway = true
-	if err := t.mail(ctx, pooled); err != nil {
-		if pooled && isStale(err) && ctx.Err() == nil {
+	if err := t.mail(ctx); err != nil {
+		if t.pooled && isStale(err) && ctx.Err() == nil {
 			return false
 		}
 		t.call.abandon(judge(ctx, atMail, err))
@@ -78,7 +77,7 @@ func (t *transaction) screen() {
 
 // mail is used in place of go-mail's, which declares no size, and asks for
 // SMTPUTF8 without need: a relay then bounces mail whose next hop lacks it.
-func (t *transaction) mail(ctx context.Context, pooled bool) error {
+func (t *transaction) mail(ctx context.Context) error {
 	line := "MAIL FROM:<" + t.call.from + ">"
 	if t.offers.has("SIZE") {
 		line += " SIZE=" + strconv.Itoa(len(t.call.content))
@@ -91,7 +90,7 @@ func (t *transaction) mail(ctx context.Context, pooled bool) error {
 	}
 
 	start := time.Now()
-	if pooled {
+	if t.pooled {
 		// Setting a deadline fails only on a closed socket, and so will the command.
 		_ = t.socket.SetDeadline(start.Add(t.patience(ctx)))
 		defer func() { _ = t.socket.SetDeadline(time.Time{}) }()

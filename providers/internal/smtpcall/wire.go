@@ -1,6 +1,7 @@
 package smtpcall
 
 import (
+	"cmp"
 	"errors"
 	"net"
 )
@@ -32,10 +33,10 @@ func (w *wire) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// Write sends nothing after a failed write, so no final dot can follow a part
-// of a message.
+// Write sends nothing after a failure, so no final dot follows a part of a
+// message, or leaves when its reply could not be read.
 func (w *wire) Write(p []byte) (int, error) {
-	if w.writeErr != nil {
+	if w.writeErr = cmp.Or(w.writeErr, w.readErr); w.writeErr != nil {
 		return 0, w.writeErr
 	}
 	n, err := w.Conn.Write(p)
