@@ -59,7 +59,7 @@ func TestDetailIsOnePrintableLineWithoutTheSecret(t *testing.T) {
 		" bad\r\n\tkey " + secret + "\n": "bad key [secret]",
 		"\x1b[2Jred\x00\u202etext":       "[2Jred text",
 		"caf\xe9":                        "caf\uFFFD",
-		" \n":                            "Unauthorized",
+		"\r\n":                           "Unauthorized",
 	} {
 		if got := call(t, calltest.Reply(http.StatusUnauthorized, body)).Result("").Detail; got != want {
 			t.Errorf("detail of %q = %q, want %q", body, got, want)
@@ -79,11 +79,11 @@ func TestCuttingADetailSplitsNoSecretOrCharacter(t *testing.T) {
 
 func TestBaseURLIsTidied(t *testing.T) {
 	for raw, want := range map[string]string{
-		" HTTPS://API.example.com/ ": "https://api.example.com",
-		"https://example.com/relay/": "https://example.com/relay",
-		"http://localhost:8080":      "http://localhost:8080",
-		"http://127.0.0.2:8080//":    "http://127.0.0.2:8080",
-		"http://[::1]:8080":          "http://[::1]:8080",
+		"  HTTPS://API.example.com/  ": "https://api.example.com",
+		"https://example.com/relay/":   "https://example.com/relay",
+		"http://localhost:8080":        "http://localhost:8080",
+		"http://127.0.0.2:8080//":      "http://127.0.0.2:8080",
+		"http://[::1]:8080":            "http://[::1]:8080",
 	} {
 		if got, err := BaseURL(raw); got != want || err != nil {
 			t.Errorf("BaseURL(%q) = %q, %v; want %q", raw, got, err, want)

@@ -3,7 +3,6 @@
 package calltest
 
 import (
-	"bytes"
 	"io"
 	"net"
 	"net/http"
@@ -37,9 +36,8 @@ func Serve(t testing.TB, handler http.HandlerFunc) *Server {
 			return
 		}
 		s.mu.Lock()
-		s.calls = append(s.calls, Call{Request: r, Body: body})
+		s.calls = append(s.calls, Call{Request: r.Clone(r.Context()), Body: body})
 		s.mu.Unlock()
-		r.Body = io.NopCloser(bytes.NewReader(body))
 		handler(w, r)
 	}))
 	t.Cleanup(s.Close)
