@@ -42,6 +42,9 @@ func (p *progress) trace() *httptrace.ClientTrace {
 			p.update(func() { p.now = state{} })
 		},
 		GotConn: func(info httptrace.GotConnInfo) {
+			if info.Reused {
+				closeIfHungUp(info.Conn)
+			}
 			p.update(func() {
 				p.conn = info.Conn
 				p.now = state{connected: true, reused: info.Reused, incomplete: isClosed(info.Conn)}
