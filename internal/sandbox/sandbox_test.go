@@ -146,8 +146,8 @@ func TestMailboxKeepsTheLatestWithinItsBounds(t *testing.T) {
 }
 
 func TestParseFaultTakesNamesAsPeopleTypeThem(t *testing.T) {
-	for name, want := range map[string]Fault{"UP": None, "ok": None, " Out-Of-Credit\r\n": OutOfCredit, "no_answer": NoAnswer} {
-		if got, err := ParseFault(name); got != want {
+	for name, want := range map[string]Fault{"UP": None, "ok": None, "Out-Of-Credit": OutOfCredit, "no_answer": NoAnswer} {
+		if got, err := ParseFault(" " + name + "\r\n"); got != want {
 			t.Errorf("%q is %q, %v; want %q", name, got, err, want)
 		}
 	}
