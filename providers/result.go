@@ -36,6 +36,9 @@ func (o Outcome) String() string {
 	return outcomeNames[o]
 }
 
+// MayHaveGone reports whether the provider took the message, or may have.
+func (o Outcome) MayHaveGone() bool { return o == Accepted || o == Unknown }
+
 // MarshalText returns the outcome's name.
 func (o Outcome) MarshalText() ([]byte, error) { return []byte(o.String()), nil }
 
@@ -79,4 +82,16 @@ type Result struct {
 	RetryAfter time.Duration
 	// Notes say what the provider could not carry as it was written.
 	Notes []string
+}
+
+// For returns what the call proved for one recipient. Code and Detail are set
+// only if the provider answered for that recipient alone.
+func (r Result) For(email string) Reply {
+	if reply, named := r.Recipients[email]; named {
+		return reply
+	}
+	if r.Outcome == Rejected {
+		return Reply{Outcome: Unavailable}
+	}
+	return Reply{Outcome: r.Outcome}
 }

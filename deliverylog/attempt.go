@@ -1,0 +1,134 @@
+package deliverylog
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/mailover/mailover/providers"
+)
+
+// maxDetail bounds, in bytes, what one reply can add to the log.
+const maxDetail = 2000
+
+// Attempt is one call to one provider. It is stored before the call is made.
+type Attempt struct {
+	MessageID string
+	// Number counts a message's attempts from 1.
+	Number   int
+	Provider string
+	// Skipped lists the providers that were passed over for this one.
+	Skipped   []Skip
+	StartedAt time.Time
+	// EndedAt is zero while the call is in flight, and the Reply is then empty.
+	EndedAt time.Time
+
+	providers.Reply
+	Recipients        []AttemptRecipient
+	ProviderMessageID string
+	Notes             []string
+
+	// RevisedAt is set once evidence has changed the outcome, and RevisedFrom is
+	// then the first outcome.
+	RevisedAt   time.Time
+	RevisedFrom providers.Outcome
+
+	// Lookups counts the times that the provider was asked about the attempt, and
+	// LookupAt is when to ask next, if at all.
+	Lookups  int
+	LookupAt time.Time
+}
+
+// AttemptRecipient is what an attempt proved for one recipient. Code and Detail
+// are set only where the provider answered for this recipient alone.
+type AttemptRecipient struct {
+	Email   string            `json:"email"`
+	Outcome providers.Outcome `json:"outcome"`
+	Code    string            `json:"code,omitempty"`
+	Detail  string            `json:"detail,omitempty"`
+}
+
+// Skip is a provider that was passed over.
+type Skip struct {
+	Provider string     `json:"provider"`
+	Reason   SkipReason `json:"reason"`
+	Detail   string     `json:"detail,omitempty"`
+}
+
+// SkipReason says why a provider was passed over.
+type SkipReason string
+
+// The reasons to pass over a provider.
+const (
+	SkipUnfit       SkipReason = "unfit"        // it cannot carry this message
+	SkipPaused      SkipReason = "paused"       // an operator paused it
+	SkipCircuitOpen SkipReason = "circuit_open" // it is failing, or being probed
+	SkipResting     SkipReason = "resting"      // it asked to be left alone
+	SkipStalled     SkipReason = "stalled"      // it has stopped answering
+	SkipFull        SkipReason = "full"         // it has had no free slot for too long
+	SkipLimit       SkipReason = "limit"        // one of its limits is spent
+	SkipBudget      SkipReason = "budget"       // its retry budget is spent
+)
+
+// ID names the attempt among those of all messages.
+func (a *Attempt) ID() string { return a.MessageID + "-" + strconv.Itoa(a.Number) }
+
+// InFlight reports whether the call has yet to end.
+func (a *Attempt) InFlight() bool { return a.EndedAt.IsZero() }
+
+// InDoubt reports whether the call ended with no verdict for some recipient.
+func (a *Attempt) InDoubt() bool {
+	return !a.InFlight() && slices.ContainsFunc(a.Recipients, func(r AttemptRecipient) bool {
+		return r.Outcome == providers.Unknown
+	})
+}
+
+// Used counts the recipients that the provider took or may have taken.
+func (a *Attempt) Used() int {
+	n := 0
+	for _, r := range a.Recipients {
+		if r.Outcome.MayHaveGone() {
+			n++
+		}
+	}
+	return n
+}
+
+// record writes a result into the attempt. It replaces the slices that it
+// changes, because earlier versions of the message share them.
+func (a *Attempt) record(result providers.Result) {
+	a.Reply = providers.Reply{Outcome: result.Outcome, Code: storable(result.Code), Detail: storable(result.Detail)}
+	if result.ProviderMessageID != "" {
+		a.ProviderMessageID = storable(result.ProviderMessageID)
+	}
+	for _, note := range result.Notes {
+		a.note(note)
+	}
+
+	a.Recipients = slices.Clone(a.Recipients)
+	rejected := false
+	for i, r := range a.Recipients {
+		reply := result.For(r.Email)
+		rejected = rejected || reply.Outcome == providers.Rejected
+		a.Recipients[i] = AttemptRecipient{r.Email, reply.Outcome, storable(reply.Code), storable(reply.Detail)}
+	}
+
+	// A rejection lets the others go on at once at the same provider. One that
+	// names nobody would do so for ever.
+	if a.Outcome == providers.Rejected && !rejected {
+		a.record(providers.Result{Reply: providers.Reply{Outcome: providers.Unfit, Code: a.Code, Detail: a.Detail}})
+	}
+}
+
+func (a *Attempt) note(text string) {
+	a.Notes = append(slices.Clip(a.Notes), storable(text))
+}
+
+// storable makes a provider's words safe for any database and of bounded size.
+func storable(text string) string {
+	if len(text) > maxDetail {
+		text = text[:maxDetail] + "…"
+	}
+	return strings.ToValidUTF8(strings.ReplaceAll(text, "\x00", ""), "\uFFFD")
+}

@@ -1,0 +1,132 @@
+package deliverylog
+
+import (
+	"slices"
+	"time"
+
+	"github.com/mailover/mailover/email"
+)
+
+// Change takes a message through one or more steps, all stored or none. Nothing
+// happens until it is given to Log.Commit or, for a new message, Log.Insert.
+type Change struct {
+	// Before is the message as it was read, or nil if it is new.
+	Before *Message
+	// After is the message with the steps so far applied.
+	After *Message
+
+	now     time.Time
+	content *email.Message // of a new message
+	rest    rest
+}
+
+// rest is a provider's request to be left alone. It is stored with the verdict
+// that brought it.
+type rest struct {
+	provider string
+	until    time.Time
+}
+
+// Step is one thing that happens to a message.
+type Step interface {
+	// apply checks that the step is legal before it changes anything.
+	apply(*Change) error
+}
+
+// Submission is a message as a client hands it in.
+type Submission struct {
+	Client         string
+	IdempotencyKey string
+	Fingerprint    []byte
+
+	// Mail has been normalized.
+	Mail     *email.Message
+	Tags     []string
+	Metadata map[string]string
+
+	Urgency   Urgency
+	OnUnknown OnUnknown
+	Via       string
+	// SendAt and ExpiresAt may be zero.
+	SendAt    time.Time
+	ExpiresAt time.Time
+}
+
+// New begins the record of a submission. Unless that has an expiry of its own,
+// it expires giveUpAfter from when it is first due. The mail is given the
+// Message-ID and Date that it lacks.
+func (l *Log) New(s Submission, now time.Time, giveUpAfter time.Duration) *Change {
+	now = stored(now)
+	m := &Message{
+		ID:             l.ids.next(now),
+		Client:         s.Client,
+		IdempotencyKey: s.IdempotencyKey,
+		Fingerprint:    s.Fingerprint,
+		From:           s.Mail.From,
+		Subject:        s.Mail.Subject,
+		Tags:           s.Tags,
+		Metadata:       s.Metadata,
+		Urgency:        s.Urgency,
+		OnUnknown:      s.OnUnknown,
+		Via:            s.Via,
+		CreatedAt:      now,
+		SendAt:         storedNoSooner(s.SendAt),
+		deadline:       stored(s.ExpiresAt),
+		shape:          s.Mail.Shape(),
+	}
+	m.shape.From, m.shape.Recipients = email.Address{}, nil
+	for _, r := range s.Mail.Recipients() {
+		m.Recipients = append(m.Recipients, Recipient{Recipient: r})
+	}
+	m.beginRun(now, giveUpAfter)
+	m.derive(now)
+	return &Change{After: m, now: now, content: stamp(s.Mail, m)}
+}
+
+// Change begins a change to m, which is itself left as it is.
+func (m *Message) Change(now time.Time) *Change {
+	after := *m
+	after.Recipients = slices.Clone(m.Recipients)
+	after.Attempts = slices.Clone(m.Attempts)
+	after.version++
+	return &Change{Before: m, After: &after, now: stored(now)}
+}
+
+// Apply is the one way in which a message changes. It checks that the step is
+// legal, takes it, and derives the statuses afresh from the attempts.
+func (c *Change) Apply(step Step) error {
+	if err := step.apply(c); err != nil {
+		return err
+	}
+	c.After.derive(c.now)
+	return nil
+}
+
+func (m *Message) beginRun(now time.Time, giveUpAfter time.Duration) {
+	m.ReadyAt = now
+	if m.SendAt.After(now) {
+		m.ReadyAt = m.SendAt
+	}
+	m.ExpiresAt = m.deadline
+	if m.deadline.IsZero() {
+		m.ExpiresAt = stored(m.ReadyAt.Add(giveUpAfter))
+	}
+	m.stopped, m.Round = "", 0
+	m.runStart, m.roundStart = len(m.Attempts), len(m.Attempts)
+}
+
+// stored gives a time the precision and zone that it will have when read back.
+func stored(t time.Time) time.Time {
+	if t.IsZero() {
+		return time.Time{}
+	}
+	return time.UnixMilli(t.UnixMilli()).UTC()
+}
+
+// storedNoSooner is stored for the end of a wait.
+func storedNoSooner(t time.Time) time.Time {
+	if t.IsZero() {
+		return time.Time{}
+	}
+	return time.UnixMilli(ceilMilli(t)).UTC()
+}

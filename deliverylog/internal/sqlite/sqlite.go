@@ -1,0 +1,154 @@
+// Package sqlite opens the delivery log's database file: locked against a
+// second process, migrated, and set up so that a commit is on disk when it
+// returns.
+package sqlite
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/url"
+	"os"
+	"path/filepath"
+
+	"github.com/gofrs/flock"
+	_ "github.com/mattn/go-sqlite3" // the driver
+	"github.com/pressly/goose/v3"
+
+	"github.com/mailover/mailover/migrations"
+)
+
+// SQL that other engines spell differently.
+const (
+	// Begin takes the write lock at once, so that no later statement waits for it.
+	Begin = "BEGIN IMMEDIATE"
+	// InList tests a column against one parameter, a JSON array of strings.
+	InList = "IN (SELECT value FROM json_each(?))"
+)
+
+const (
+	common  = "_busy_timeout=5000&_stmt_cache_size=48&_mutex=no"
+	writing = common + "&_journal_mode=WAL&_synchronous=FULL"
+	reading = common + "&_query_only=true"
+
+	readers = 4
+	// A burst of large mail grows the write-ahead log; this shrinks it again.
+	journalSizeLimit = "PRAGMA journal_size_limit = 16777216"
+)
+
+// ErrInUse means that another process has the file open.
+var ErrInUse = errors.New("another Mailover is using it; stop that one, or give this one its own database")
+
+// Database is an open file.
+type Database struct {
+	// Writer has one connection, since SQLite has one write lock.
+	Writer *sql.DB
+	// Reader serves delivery and Searcher serves people, so that a slow search
+	// never holds up mail.
+	Reader   *sql.DB
+	Searcher *sql.DB
+
+	lock *flock.Flock
+}
+
+// Open opens the file at path, creating it if need be.
+func Open(ctx context.Context, path string) (*Database, error) {
+	path, err := create(path)
+	if err != nil {
+		return nil, err
+	}
+	d := &Database{lock: flock.New(path + ".lock")}
+	// SQLite would share the file happily, but each process would take the
+	// other's calls for the remains of a crash and send them again.
+	switch locked, err := d.lock.TryLock(); {
+	case err != nil:
+		return nil, fmt.Errorf("%w; its folder must be writable", err)
+	case !locked:
+		return nil, ErrInUse
+	}
+	if err := d.connect(ctx, path); err != nil {
+		return nil, errors.Join(err, d.Close())
+	}
+	return d, nil
+}
+
+// create makes the file private before SQLite can make it public, and returns
+// its real path, so that two names for one file share a lock.
+func create(path string) (string, error) {
+	f, err := os.OpenFile(path, os.O_CREATE|os.O_EXCL|os.O_WRONLY, 0o600)
+	if err == nil {
+		err = f.Close()
+	}
+	if err != nil && !errors.Is(err, fs.ErrExist) {
+		return "", fmt.Errorf("%w; set database to a file in a folder that exists and is writable", errors.Unwrap(err))
+	}
+	if path, err = filepath.EvalSymlinks(path); err != nil {
+		return "", err
+	}
+	return filepath.Abs(path)
+}
+
+func (d *Database) connect(ctx context.Context, path string) (err error) {
+	if d.Writer, err = pool(path, writing, 1); err != nil {
+		return err
+	}
+	if _, err := d.Writer.ExecContext(ctx, journalSizeLimit); err != nil {
+		return fmt.Errorf("%w; it must be a writable file that Mailover made, or a new one", err)
+	}
+	if err := migrate(ctx, d.Writer); err != nil {
+		return err
+	}
+	if d.Reader, err = pool(path, reading, readers); err != nil {
+		return err
+	}
+	d.Searcher, err = pool(path, reading, readers)
+	return err
+}
+
+func pool(path, options string, size int) (*sql.DB, error) {
+	name := url.URL{Scheme: "file", Path: filepath.ToSlash(path), RawQuery: options}
+	db, err := sql.Open("sqlite3", name.String())
+	if err != nil {
+		return nil, err
+	}
+	db.SetMaxOpenConns(size)
+	db.SetMaxIdleConns(size)
+	return db, nil
+}
+
+func migrate(ctx context.Context, db *sql.DB) error {
+	files, err := migrations.SQLite()
+	if err != nil {
+		return err
+	}
+	migrator, err := goose.NewProvider(goose.DialectSQLite3, db, files, goose.WithDisableGlobalRegistry(true))
+	if err != nil {
+		return fmt.Errorf("read migrations: %w", err)
+	}
+	have, known, err := migrator.GetVersions(ctx)
+	if err != nil {
+		return fmt.Errorf("read schema version: %w", err)
+	}
+	if have > known {
+		return fmt.Errorf("its schema is version %d and this Mailover knows only %d; run a newer Mailover", have, known)
+	}
+	if _, err := migrator.Up(ctx); err != nil {
+		return fmt.Errorf("migrate: %w", err)
+	}
+	return nil
+}
+
+// Close closes the file and lets another process have it.
+func (d *Database) Close() error {
+	var err error
+	// The writer goes last, because the last connection folds the write-ahead
+	// log into the file.
+	for _, db := range []*sql.DB{d.Searcher, d.Reader, d.Writer} {
+		if db != nil {
+			err = errors.Join(err, db.Close())
+		}
+	}
+	return errors.Join(err, d.lock.Unlock())
+}

@@ -1,0 +1,144 @@
+package deliverylog
+
+import (
+	"context"
+	"database/sql"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/mailover/mailover/deliverylog/internal/sqlite"
+)
+
+// Get returns the message with this id, or ErrNotFound.
+func (l *Log) Get(ctx context.Context, id string) (*Message, error) {
+	return l.one(ctx, `SELECT id FROM messages WHERE id = ?`, id)
+}
+
+// GetByKey returns the client's message with this idempotency key, or ErrNotFound.
+func (l *Log) GetByKey(ctx context.Context, client, key string) (*Message, error) {
+	return l.one(ctx, `SELECT id FROM messages WHERE idempotency_key = ? AND client = ?`, key, client)
+}
+
+func (l *Log) one(ctx context.Context, query string, args ...any) (*Message, error) {
+	var found []*Message
+	if err := read(ctx, l.db.Reader, func(s *snapshot) { found = s.messages(query, args...) }); err != nil {
+		return nil, err
+	}
+	if len(found) == 0 {
+		return nil, ErrNotFound
+	}
+	return found[0], nil
+}
+
+// snapshot is a read transaction: all its queries see the same moment. Its first
+// error sticks and voids what follows.
+type snapshot struct {
+	ctx context.Context
+	tx  *sql.Tx
+	err error
+}
+
+func read(ctx context.Context, db *sql.DB, do func(*snapshot)) error {
+	ctx, cancel := context.WithTimeout(ctx, readTimeout)
+	defer cancel()
+	tx, err := db.BeginTx(ctx, nil)
+	if err == nil {
+		s := snapshot{ctx: ctx, tx: tx}
+		do(&s)
+		err = s.err
+		_ = tx.Rollback() // nothing was written
+	}
+	if err != nil {
+		return fmt.Errorf("read from the database: %w", err)
+	}
+	return nil
+}
+
+// each calls scan for every row of the query.
+func (s *snapshot) each(scan func(*sql.Rows) error, query string, args ...any) {
+	if s.err != nil {
+		return
+	}
+	rows, err := s.tx.QueryContext(s.ctx, query, args...)
+	if err != nil {
+		s.err = err
+		return
+	}
+	defer rows.Close()
+	for rows.Next() {
+		if s.err = scan(rows); s.err != nil {
+			return
+		}
+	}
+	s.err = rows.Err()
+}
+
+// earliest returns the one time that the query selects, or the zero time.
+func (s *snapshot) earliest(query string, args ...any) (t time.Time) {
+	s.each(func(rows *sql.Rows) error { return rows.Scan(timeColumn{&t}) }, query, args...)
+	return t
+}
+
+func (s *snapshot) ids(query string, args ...any) (ids []string) {
+	s.each(func(rows *sql.Rows) error {
+		ids = append(ids, "")
+		return rows.Scan(&ids[len(ids)-1])
+	}, query, args...)
+	return ids
+}
+
+func (s *snapshot) attempts(query string, args ...any) (attempts []Attempt) {
+	s.each(func(rows *sql.Rows) error {
+		attempts = append(attempts, Attempt{})
+		return rows.Scan(attempts[len(attempts)-1].fields()...)
+	}, query, args...)
+	return attempts
+}
+
+// messages returns, whole and in order, the messages whose ids the query selects.
+func (s *snapshot) messages(query string, args ...any) []*Message {
+	return s.load(s.ids(query, args...))
+}
+
+func (s *snapshot) load(ids []string) []*Message {
+	if len(ids) == 0 || s.err != nil {
+		return nil
+	}
+	var encoded []byte
+	encoded, s.err = json.Marshal(ids)
+	list := string(encoded)
+
+	byID := make(map[string]*Message, len(ids))
+	s.each(func(rows *sql.Rows) error {
+		m := new(Message)
+		err := rows.Scan(m.fields()...)
+		byID[m.ID] = m
+		return err
+	}, `SELECT `+messageColumns+` FROM messages WHERE id `+sqlite.InList, list)
+
+	s.each(func(rows *sql.Rows) error {
+		var id string
+		var r Recipient
+		err := rows.Scan(&id, &r.Kind, &r.Name, &r.Email, &r.Status, &r.Provider)
+		if m := byID[id]; m != nil {
+			m.Recipients = append(m.Recipients, r)
+		}
+		return err
+	}, `SELECT message_id, kind, name, email, status, provider FROM recipients
+		WHERE message_id `+sqlite.InList+` ORDER BY message_id, position`, list)
+
+	for _, a := range s.attempts(`SELECT `+attemptColumns+` FROM attempts
+		WHERE message_id `+sqlite.InList+` ORDER BY message_id, number`, list) {
+		if m := byID[a.MessageID]; m != nil {
+			m.Attempts = append(m.Attempts, a)
+		}
+	}
+
+	messages := make([]*Message, len(ids))
+	for i, id := range ids {
+		messages[i] = byID[id]
+	}
+	return slices.DeleteFunc(messages, func(m *Message) bool { return m == nil })
+}

@@ -1,0 +1,148 @@
+package deliverylog
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/mailover/mailover/email"
+)
+
+var (
+	insertMessage = `INSERT INTO messages ` + values(messageColumns+", from_folded") + `
+		ON CONFLICT (idempotency_key, client) WHERE idempotency_key IS NOT NULL DO NOTHING`
+	updateMessage = `UPDATE messages SET ` + assign(messageChanging) + ` WHERE id = ? AND version = ?`
+	insertAttempt = `INSERT INTO attempts ` + values(attemptColumns)
+	updateAttempt = `UPDATE attempts SET ` + assign(attemptChanging) + ` WHERE message_id = ? AND number = ?`
+)
+
+// Insert stores new messages in one transaction and reports which of them it
+// stored. It leaves out each whose key is taken: the unique index on client and
+// key settles a race. With allOrNone, one such leaves out all.
+func (l *Log) Insert(ctx context.Context, changes []*Change, allOrNone bool) ([]bool, error) {
+	contents, bytes := make([][]byte, len(changes)), 0
+	for i, c := range changes {
+		err := c.complete()
+		if err == nil {
+			contents[i], err = encodeContent(c.content)
+		}
+		if err != nil {
+			return nil, err
+		}
+		bytes += len(contents[i])
+	}
+	together := allOrNone && len(changes) > 1
+	stored := make([]bool, len(changes))
+	err := l.writer.write(ctx, ordinary, bytes, func(t *tx) {
+		if together {
+			t.control("SAVEPOINT together")
+			defer t.control("RELEASE together")
+		}
+		for i, c := range changes {
+			if stored[i] = t.insert(c, contents[i]); together && !stored[i] {
+				t.control("ROLLBACK TO together")
+				clear(stored)
+				return
+			}
+		}
+	})
+	if err != nil {
+		return nil, err
+	}
+	return stored, nil
+}
+
+// Commit stores changes in one transaction and reports which of them it stored.
+// It leaves out each whose message has changed since it was read; the caller
+// reads that again and decides afresh.
+func (l *Log) Commit(ctx context.Context, changes ...*Change) ([]bool, error) {
+	for _, c := range changes {
+		if err := c.complete(); err != nil {
+			return nil, err
+		}
+	}
+	stored := make([]bool, len(changes))
+	err := l.writer.write(ctx, urgent, 0, func(t *tx) {
+		for i, c := range changes {
+			stored[i] = t.update(c)
+		}
+	})
+	if err != nil {
+		return nil, err
+	}
+	return stored, nil
+}
+
+// complete refuses a change that would leave a message where nothing finds it.
+func (c *Change) complete() error {
+	if m := c.After; m.Status == Queued && (m.Lane == "" || m.DueAt.IsZero()) {
+		return fmt.Errorf("message %s is queued but was not filed in a lane", m.ID)
+	}
+	return nil
+}
+
+func (t *tx) insert(c *Change, content []byte) bool {
+	m := c.After
+	if !t.exec(insertMessage, append(m.fields(), email.Fold(m.From.Email))...) {
+		return false
+	}
+	t.exec(`INSERT INTO contents (message_id, content) VALUES (?, ?)`, m.ID, content)
+	for i, r := range m.Recipients {
+		t.exec(`INSERT INTO recipients (message_id, position, kind, name, email, folded, status, provider)
+			VALUES (?, ?, ?, ?, ?, ?, ?, ?)`, m.ID, i, r.Kind, r.Name, r.Email, email.Fold(r.Email), r.Status, r.Provider)
+	}
+	for _, tag := range m.Tags {
+		t.exec(`INSERT INTO tags (tag, message_id) VALUES (?, ?) ON CONFLICT DO NOTHING`, tag, m.ID)
+	}
+	t.saveAttempts(nil, m.Attempts)
+	t.enqueue(m)
+	return true
+}
+
+func (t *tx) update(c *Change) bool {
+	before, m := c.Before, c.After
+	if !t.exec(updateMessage, append(m.changingFields(), m.ID, before.version)...) {
+		return false
+	}
+	for i, r := range m.Recipients {
+		if r != before.Recipients[i] {
+			t.exec(`UPDATE recipients SET status = ?, provider = ? WHERE message_id = ? AND position = ?`,
+				r.Status, r.Provider, m.ID, i)
+		}
+	}
+	t.saveAttempts(before.Attempts, m.Attempts)
+	if before.Status == Queued {
+		t.exec(`DELETE FROM queue WHERE message_id = ?`, m.ID)
+	}
+	t.enqueue(m)
+	if !c.rest.until.IsZero() {
+		t.saveRest(c.rest)
+	}
+	return true
+}
+
+func (t *tx) saveAttempts(before, after []Attempt) {
+	for i := range after {
+		a := &after[i]
+		switch {
+		case i >= len(before):
+			t.exec(insertAttempt, a.fields()...)
+			t.addUsage(a, a.Used())
+		case a.differsFrom(&before[i]):
+			t.exec(updateAttempt, append(a.changingFields(), a.MessageID, a.Number)...)
+			t.addUsage(a, a.Used()-before[i].Used())
+		}
+	}
+}
+
+// differsFrom relies on each step that touches an attempt either ending it,
+// counting a look-up or adding a note.
+func (a *Attempt) differsFrom(earlier *Attempt) bool {
+	return a.InFlight() != earlier.InFlight() || a.Lookups != earlier.Lookups || len(a.Notes) != len(earlier.Notes)
+}
+
+func (t *tx) enqueue(m *Message) {
+	if m.Status == Queued {
+		t.exec(`INSERT INTO queue (message_id, client, lane, due_at, ready_at, expires_at) VALUES (?, ?, ?, ?, ?, ?)`,
+			m.ID, m.Client, m.Lane, m.DueAt.UnixMilli(), m.ReadyAt.UnixMilli(), m.ExpiresAt.UnixMilli())
+	}
+}

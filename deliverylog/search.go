@@ -1,0 +1,220 @@
+package deliverylog
+
+import (
+	"context"
+	"database/sql"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/mailover/mailover/email"
+	"github.com/mailover/mailover/providers"
+)
+
+// ErrBadCursor means that a cursor did not come from the list it was given to.
+var ErrBadCursor = errors.New("the cursor is not one that this list gave out")
+
+// Search answers people's questions about the log. It has connections of its
+// own, so it never holds up mail.
+type Search struct{ db *sql.DB }
+
+// Search returns the log's search.
+func (l *Log) Search() Search { return Search{l.db.Searcher} }
+
+// Page selects part of a list, which runs from newest to oldest.
+type Page struct {
+	// Limit must be at least 1.
+	Limit int
+	// Cursor is empty for the first page, and otherwise comes from the page before.
+	Cursor string
+}
+
+// MessageFilter selects the messages that meet all of its non-zero fields.
+type MessageFilter struct {
+	Status Status
+	Reason Reason
+	// Recipient and From match whole addresses, whatever their case.
+	Recipient string
+	From      string
+	// RecipientStatus applies to Recipient if that is set, and otherwise to anyone.
+	RecipientStatus RecipientStatus
+	// Provider matches the messages that have an attempt there.
+	Provider          string
+	ProviderMessageID string
+	Tag               string
+	Client            string
+	IdempotencyKey    string
+	PossibleDuplicate *bool
+	// Since is inclusive and Until exclusive, on the time of submission.
+	Since, Until time.Time
+}
+
+// Messages returns a page of messages, and the cursor of the next if there is one.
+func (s Search) Messages(ctx context.Context, f MessageFilter, p Page) (messages []*Message, next string, err error) {
+	query, args, err := f.query(p)
+	if err != nil {
+		return nil, "", err
+	}
+	err = read(ctx, s.db, func(s *snapshot) {
+		ids := s.ids(query, args...)
+		if len(ids) > p.Limit {
+			ids = ids[:p.Limit]
+			next = ids[len(ids)-1]
+		}
+		messages = s.load(ids)
+	})
+	return messages, next, err
+}
+
+// condition is one part of a filter, on messages or on a table that refers to them.
+type condition struct {
+	table string // empty for messages itself
+	where string // with t for that table, or m for messages
+	args  []any
+}
+
+// conditions lists the filter's parts, those that match fewest messages first.
+func (f MessageFilter) conditions() (all []condition) {
+	add := func(set bool, table, where string, args ...any) {
+		if set {
+			all = append(all, condition{table, where, args})
+		}
+	}
+	byAddress, byStatus := f.Recipient != "", f.RecipientStatus != ""
+	duplicate := f.PossibleDuplicate != nil && *f.PossibleDuplicate
+	add(f.IdempotencyKey != "", "", "m.idempotency_key = ?", f.IdempotencyKey)
+	add(f.ProviderMessageID != "", "attempts", "t.provider_message_id = ?", f.ProviderMessageID)
+	add(byAddress && !byStatus, "recipients", "t.folded = ?", email.Fold(f.Recipient))
+	// The concatenation hides status from the planner, which must go by the address.
+	add(byAddress && byStatus, "recipients", "t.folded = ? AND t.status || '' = ?", email.Fold(f.Recipient), f.RecipientStatus)
+	add(duplicate, "", "m.possible_duplicate = 1")
+	add(f.Reason != "", "", "m.reason = ?", f.Reason)
+	add(f.Status != "" && f.Status != Sent, "", "m.status = ?", f.Status)
+	add(f.Tag != "", "tags", "t.tag = ?", f.Tag)
+	add(byStatus && !byAddress, "recipients", "t.status = ?", f.RecipientStatus)
+	add(f.From != "", "", "m.from_folded = ?", email.Fold(f.From))
+	add(f.Provider != "", "attempts", "t.provider = ?", f.Provider)
+	add(f.Client != "", "", "m.client = ?", f.Client)
+	add(f.Status == Sent, "", "m.status = ?", f.Status)
+	add(f.PossibleDuplicate != nil && !duplicate, "", "m.possible_duplicate = 0")
+	return all
+}
+
+// query walks the index of the narrowest condition in order of id and tests the
+// others on the way, so that a page costs the same however deep it lies.
+func (f MessageFilter) query(p Page) (string, []any, error) {
+	var w where
+	from, id := "messages m", "m.id"
+	for i, c := range f.conditions() {
+		switch {
+		case c.table == "":
+			w.add(c.where, c.args...)
+		case i == 0:
+			// CROSS JOIN fixes the order of the tables.
+			from, id = c.table+" t CROSS JOIN messages m", "t.message_id"
+			w.add("m.id = t.message_id AND "+c.where, c.args...)
+		default:
+			w.add("EXISTS (SELECT 1 FROM "+c.table+" t WHERE t.message_id = m.id AND "+c.where+")", c.args...)
+		}
+	}
+	if !f.Since.IsZero() {
+		w.add(id+" >= ?", firstID(f.Since))
+	}
+	if p.Cursor != "" && (!strings.HasPrefix(p.Cursor, idPrefix) || len(p.Cursor) != len(firstID(time.Time{}))) {
+		return "", nil, ErrBadCursor
+	}
+	before := p.Cursor
+	if until := firstID(f.Until); !f.Until.IsZero() && (before == "" || until < before) {
+		before = until
+	}
+	if before != "" {
+		w.add(id+" < ?", before)
+	}
+	return "SELECT DISTINCT " + id + " FROM " + from + w.String() + " ORDER BY " + id + " DESC LIMIT ?",
+		append(w.args, p.Limit+1), nil
+}
+
+// AttemptFilter selects the attempts that meet all of its non-zero fields.
+type AttemptFilter struct {
+	Provider string
+	// Outcome never matches an attempt that is in flight.
+	Outcome *providers.Outcome
+	// Since is inclusive and Until exclusive, on the start of the attempt.
+	Since, Until time.Time
+}
+
+const attemptCursor = "%d %s %d"
+
+// Attempts returns a page of attempts, and the cursor of the next if there is one.
+func (s Search) Attempts(ctx context.Context, f AttemptFilter, p Page) (attempts []Attempt, next string, err error) {
+	query, args, err := f.query(p)
+	if err != nil {
+		return nil, "", err
+	}
+	err = read(ctx, s.db, func(s *snapshot) { attempts = s.attempts(query, args...) })
+	if len(attempts) > p.Limit {
+		attempts = attempts[:p.Limit]
+		last := attempts[p.Limit-1]
+		next = base64.RawURLEncoding.EncodeToString(
+			fmt.Appendf(nil, attemptCursor, last.StartedAt.UnixMilli(), last.MessageID, last.Number))
+	}
+	return attempts, next, err
+}
+
+func (f AttemptFilter) query(p Page) (string, []any, error) {
+	var w where
+	if f.Provider != "" {
+		w.add("provider = ?", f.Provider)
+	}
+	if f.Outcome != nil {
+		w.add("outcome = ?", f.Outcome.String())
+	}
+	if !f.Since.IsZero() {
+		w.add("started_at >= ?", ceilMilli(f.Since))
+	}
+	if !f.Until.IsZero() {
+		w.add("started_at < ?", ceilMilli(f.Until))
+	}
+	if p.Cursor != "" {
+		var started int64
+		var id string
+		var number int
+		text, err := base64.RawURLEncoding.DecodeString(p.Cursor)
+		if err == nil {
+			_, err = fmt.Sscanf(string(text), attemptCursor, &started, &id, &number)
+		}
+		if err != nil {
+			return "", nil, ErrBadCursor
+		}
+		w.add("(started_at, message_id, number) < (?, ?, ?)", started, id, number)
+	}
+	return "SELECT " + attemptColumns + " FROM attempts" + w.String() +
+		" ORDER BY started_at DESC, message_id DESC, number DESC LIMIT ?", append(w.args, p.Limit+1), nil
+}
+
+// Count counts the messages that have a status. It reads an index entry for each.
+func (s Search) Count(ctx context.Context, status Status) (n int, err error) {
+	err = read(ctx, s.db, func(s *snapshot) {
+		s.each(func(rows *sql.Rows) error { return rows.Scan(&n) }, `SELECT count(*) FROM messages WHERE status = ?`, status)
+	})
+	return n, err
+}
+
+// where gathers the tests of a WHERE clause and their arguments.
+type where struct {
+	tests []string
+	args  []any
+}
+
+func (w *where) add(test string, args ...any) {
+	w.tests, w.args = append(w.tests, test), append(w.args, args...)
+}
+
+func (w *where) String() string {
+	if len(w.tests) == 0 {
+		return ""
+	}
+	return " WHERE " + strings.Join(w.tests, " AND ")
+}

@@ -1,0 +1,251 @@
+package deliverylog
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/mailover/mailover/email"
+	"github.com/mailover/mailover/providers"
+)
+
+// IllegalError is a step that the message's state does not allow.
+type IllegalError struct {
+	// Why is fit to show to the client that asked for the step.
+	Why string
+}
+
+func (e *IllegalError) Error() string { return e.Why }
+
+func illegal(format string, args ...any) error {
+	return &IllegalError{Why: fmt.Sprintf(format, args...)}
+}
+
+// Start records an attempt whose call is about to be made.
+type Start struct {
+	Provider   string
+	Recipients []email.Recipient
+	Skipped    []Skip
+}
+
+func (s Start) apply(c *Change) error {
+	m := c.After
+	switch {
+	case m.Status != Queued:
+		return illegal("a message that is %s cannot be sent", m.Status)
+	case c.now.Before(m.ReadyAt) || !c.now.Before(m.ExpiresAt):
+		return illegal("the message is not yet due, or has expired")
+	case m.OnUnknown == Hold && m.InDoubt():
+		return illegal("the message may have gone out, and asks for no second copy")
+	case len(s.Recipients) == 0 || !m.allPending(s.Recipients):
+		return illegal("an attempt must go to pending recipients, and to no others")
+	}
+	a := Attempt{MessageID: m.ID, Number: len(m.Attempts) + 1, Provider: s.Provider, Skipped: s.Skipped, StartedAt: c.now}
+	for _, r := range s.Recipients {
+		a.Recipients = append(a.Recipients, AttemptRecipient{Email: r.Email})
+	}
+	m.Attempts = append(m.Attempts, a)
+	return nil
+}
+
+// allPending reports whether some are pending recipients, in the message's order.
+func (m *Message) allPending(some []email.Recipient) bool {
+	for _, r := range m.Recipients {
+		if len(some) > 0 && r.Recipient == some[0] && r.Status == RecipientPending {
+			some = some[1:]
+		}
+	}
+	return len(some) == 0
+}
+
+// End records the result of the call in flight.
+type End struct {
+	// Attempt is the attempt's number, so that a late verdict cannot end another.
+	Attempt int
+	Result  providers.Result
+	// At is when the call ended, which may be well before it can be stored.
+	At time.Time
+	// LookupAt is when to ask the provider about the attempt, if at all.
+	LookupAt time.Time
+	// RestUntil is how long the provider must be left alone, if at all.
+	RestUntil time.Time
+}
+
+func (e End) apply(c *Change) error {
+	m := c.After
+	if !m.inFlight() || e.Attempt != len(m.Attempts) || e.At.IsZero() {
+		return illegal("attempt %d is not in flight", e.Attempt)
+	}
+	a := &m.Attempts[e.Attempt-1]
+	a.record(e.Result)
+	a.EndedAt, a.LookupAt = stored(e.At), stored(e.LookupAt)
+	c.rest = rest{provider: a.Provider, until: storedNoSooner(e.RestUntil)}
+	return nil
+}
+
+// Lookup records what the provider said when asked about an attempt. An answer
+// that differs from the attempt's outcome revises it, and may revive the message.
+type Lookup struct {
+	Attempt int
+	Result  providers.Result
+	// Next is when to ask again, if at all.
+	Next time.Time
+}
+
+func (l Lookup) apply(c *Change) error {
+	m := c.After
+	if l.Attempt < 1 || l.Attempt > len(m.Attempts) || m.Attempts[l.Attempt-1].LookupAt.IsZero() {
+		return illegal("attempt %d awaits no look-up", l.Attempt)
+	}
+	a := &m.Attempts[l.Attempt-1]
+	a.Lookups, a.LookupAt = a.Lookups+1, stored(l.Next)
+	if l.Result.Outcome == providers.Unknown || l.Result.Outcome == a.Outcome {
+		return nil
+	}
+	a.revise(l.Result, c.now)
+	// A person's decision stands. Any other stop is decided again on the new facts.
+	if m.stopped != ReasonCanceled && m.stopped != ReasonResolved {
+		m.stopped = ""
+	}
+	return nil
+}
+
+func (a *Attempt) revise(result providers.Result, now time.Time) {
+	if a.RevisedAt.IsZero() {
+		a.RevisedFrom = a.Outcome
+	}
+	a.RevisedAt = now
+	earlier := "was " + a.Outcome.String()
+	for _, words := range []string{a.Code, a.Detail} {
+		if words != "" {
+			earlier += ": " + words
+		}
+	}
+	a.note(earlier)
+	a.record(result)
+}
+
+// Wait files a queued message in a lane until it is due.
+type Wait struct {
+	For   WaitingFor
+	Until time.Time
+	Lane  Lane
+}
+
+func (w Wait) apply(c *Change) error {
+	m := c.After
+	if m.Status != Queued {
+		return illegal("a message that is %s cannot wait", m.Status)
+	}
+	m.Lane, m.WaitingFor, m.DueAt = w.Lane, w.For, storedNoSooner(w.Until)
+	return nil
+}
+
+// FailRound ends a round, so that every provider may be tried again.
+type FailRound struct{}
+
+func (FailRound) apply(c *Change) error {
+	m := c.After
+	if m.Status != Queued {
+		return illegal("a message that is %s has no round", m.Status)
+	}
+	m.Round, m.roundStart = m.Round+1, len(m.Attempts)
+	return nil
+}
+
+// Stop ends a queued message. The attempts decide its status.
+type Stop struct{ Reason Reason }
+
+func (s Stop) apply(c *Change) error {
+	switch m := c.After; m.Status {
+	case Queued:
+		m.stopped = s.Reason
+		return nil
+	case Sending:
+		return illegal("it is too late: the message is being handed to a provider")
+	default:
+		return illegal("the message has already ended as %s", m.Status)
+	}
+}
+
+// Retry starts an ended message afresh, for the recipients that it did not reach.
+type Retry struct {
+	// Force allows it for sent and uncertain mail, at the risk of a second copy.
+	Force bool
+	// Via, if set, names the one provider to use from now on.
+	Via         string
+	GiveUpAfter time.Duration
+}
+
+func (r Retry) apply(c *Change) error {
+	m := c.After
+	switch {
+	case !m.Status.Ended():
+		return illegal("the message is still %s", m.Status)
+	case m.Status == Sent && !r.Force:
+		return illegal("the message was sent; use force to send a second copy")
+	case m.Status == Uncertain && !r.Force:
+		return illegal("the message may have gone out; resolve it, or use force to risk a second copy")
+	case !m.deadline.IsZero() && !c.now.Before(m.deadline):
+		return illegal("the message's own expires_at has passed; submit a new one")
+	}
+	if m.Status == Sent {
+		m.resendStart = len(m.Attempts)
+	}
+	if r.Via != "" {
+		m.Via = r.Via
+	}
+	m.beginRun(c.now, r.GiveUpAfter)
+	return nil
+}
+
+// Resolve settles an uncertain message on an operator's word.
+type Resolve struct {
+	// Sent says that the mail went out. Otherwise it did not.
+	Sent bool
+}
+
+func (r Resolve) apply(c *Change) error {
+	m := c.After
+	if m.Status != Uncertain {
+		return illegal("the message is %s; only an uncertain one can be resolved", m.Status)
+	}
+	verdict := providers.Reply{Outcome: providers.Unavailable, Detail: "resolved as failed by an operator"}
+	if r.Sent {
+		verdict = providers.Reply{Outcome: providers.Accepted, Detail: "resolved as sent by an operator"}
+	}
+	doubted := map[string]bool{}
+	for _, recipient := range m.Recipients {
+		doubted[recipient.Email] = recipient.Status == RecipientUncertain
+	}
+	for i := range slices.Backward(m.Attempts) {
+		a := &m.Attempts[i]
+		result := providers.Result{Reply: verdict, Recipients: map[string]providers.Reply{}}
+		for _, to := range a.Recipients {
+			if to.Outcome == providers.Unknown && doubted[to.Email] {
+				// "Sent" proves one copy. Any others stay in doubt, and flagged.
+				doubted[to.Email] = !r.Sent
+				result.Recipients[to.Email] = providers.Reply{Outcome: verdict.Outcome}
+			}
+		}
+		if len(result.Recipients) > 0 {
+			a.settle(result, c.now)
+		}
+	}
+	m.stopped = ReasonResolved
+	return nil
+}
+
+// settle revises the attempt for the recipients that the result names.
+func (a *Attempt) settle(result providers.Result, now time.Time) {
+	for _, to := range a.Recipients {
+		if _, named := result.Recipients[to.Email]; !named {
+			result.Recipients[to.Email] = providers.Reply{Outcome: to.Outcome, Code: to.Code, Detail: to.Detail}
+			if to.Outcome == providers.Accepted {
+				result.Outcome = providers.Accepted
+			}
+		}
+	}
+	a.revise(result, now)
+	a.LookupAt = time.Time{}
+}

@@ -1,0 +1,121 @@
+package failover
+
+import (
+	"context"
+	"time"
+
+	"github.com/mailover/mailover/deliverylog"
+)
+
+// advance applies what happens next to a message, if it is left queued.
+func (l *Loop) advance(c *deliverylog.Change, now time.Time, mayCall bool) (decision, error) {
+	if c.After.Status != deliverylog.Queued {
+		return decision{}, nil
+	}
+	d := l.policy.Load().decide(c.After, now, mayCall && !l.draining.Load() && l.unstored.Load() == 0)
+	for _, step := range d.steps {
+		if err := c.Apply(step); err != nil {
+			l.abandon(d)
+			return decision{}, err
+		}
+	}
+	return d, nil
+}
+
+// abandon gives back the permit of a decision that will not be acted on.
+func (l *Loop) abandon(d decision) {
+	if d.permit != nil {
+		d.permit.Return(time.Now())
+		l.dispatcher.alarm.ring()
+	}
+}
+
+// change stores a step, and what follows from it, as one change. If another
+// writer got there first, it reads the message again and starts over.
+func (l *Loop) change(ctx context.Context, m *deliverylog.Message, step deliverylog.Step, mayCall bool) (*deliverylog.Message, decision, error) {
+	for {
+		now := time.Now()
+		c := m.Change(now)
+		if err := c.Apply(step); err != nil {
+			return nil, decision{}, err
+		}
+		d, err := l.advance(c, now, mayCall)
+		if err != nil {
+			return nil, decision{}, err
+		}
+		stored, err := l.commit(ctx, c)
+		if err == nil && stored[0] {
+			l.noteRefusals(d.skipped)
+			return c.After, d, nil
+		}
+		l.abandon(d)
+		if err == nil {
+			m, err = l.opts.Log.Get(ctx, m.ID)
+		}
+		if err != nil {
+			return nil, decision{}, err
+		}
+	}
+}
+
+// changeAll stores a step for each message in one commit. It passes over those
+// that have changed since they were read.
+func (l *Loop) changeAll(ctx context.Context, messages []*deliverylog.Message, step func(*deliverylog.Message) deliverylog.Step) error {
+	now := time.Now()
+	changes := make([]*deliverylog.Change, len(messages))
+	for i, m := range messages {
+		changes[i] = m.Change(now)
+		if err := changes[i].Apply(step(m)); err != nil {
+			return err
+		}
+		if _, err := l.advance(changes[i], now, false); err != nil {
+			return err
+		}
+	}
+	_, err := l.commit(ctx, changes...)
+	return err
+}
+
+func (l *Loop) commit(ctx context.Context, changes ...*deliverylog.Change) ([]bool, error) {
+	if len(changes) == 0 {
+		return nil, nil
+	}
+	stored, err := l.opts.Log.Commit(ctx, changes...)
+	for i := range stored {
+		if stored[i] {
+			l.backlog.move(changes[i].Before, changes[i].After)
+			l.announce(changes[i])
+		}
+	}
+	return stored, err
+}
+
+// announce tells everyone concerned about a change that has been stored.
+func (l *Loop) announce(c *deliverylog.Change) {
+	m := c.After
+	if l.opts.Observer != nil {
+		l.opts.Observer.Changed(c.Before, m)
+	}
+	if m.Status == deliverylog.Queued {
+		l.dispatcher.filed(m.Lane, m.DueAt)
+		l.expiry.set(m.ExpiresAt)
+	}
+	for _, lookups := range l.lookups {
+		lookups.notice(m)
+	}
+	if !m.Status.Ended() {
+		return
+	}
+	l.waiters.wake(m)
+	if m.Reason != "" && (c.Before == nil || c.Before.Status != m.Status) {
+		l.opts.Logger.Warn("message not sent in full", "message_id", m.ID, "client", m.Client, "status", m.Status, "reason", m.Reason)
+	}
+}
+
+func (l *Loop) noteRefusals(skipped []deliverylog.Skip) {
+	for _, skip := range skipped {
+		if skip.Reason == deliverylog.SkipBudget && l.opts.Observer != nil {
+			l.opts.Observer.RetryRefused(skip.Provider)
+		}
+	}
+}

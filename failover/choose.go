@@ -1,0 +1,128 @@
+package failover
+
+import (
+	"slices"
+	"time"
+
+	"github.com/mailover/mailover/config"
+	"github.com/mailover/mailover/deliverylog"
+	"github.com/mailover/mailover/failover/internal/guard"
+)
+
+// roundPatience bounds a wait in mid-round for mail that never overflows. Without
+// it, one failure at the primary could strand a message behind a full backup.
+const roundPatience = 30 * time.Second
+
+// choice is the provider to call now, or why there is none.
+type choice struct {
+	option  *option
+	permit  *guard.Permit
+	skipped []deliverylog.Skip
+
+	// roundFailed is set when every usable provider has had its turn.
+	roundFailed bool
+	// changesAt is when the choice may change by itself. It is zero if that takes
+	// an event.
+	changesAt time.Time
+}
+
+type admitFunc func(*guard.Guard, guard.Ask, time.Time) (*guard.Permit, guard.Refusal)
+
+// choose picks the first provider that is fit for a message and usable now.
+func (p *policy) choose(m *deliverylog.Message, options []option, waitingSince, now time.Time, admit admitFunc) (c choice) {
+	midRound := slices.ContainsFunc(options, func(o option) bool { return o.tried && o.unfit == "" })
+	for _, o := range c.stalledLast(options, now) {
+		switch {
+		case o.unfit != "":
+			c.skip(o, deliverylog.SkipUnfit)
+			continue
+		case o.tried:
+			continue
+		}
+		permit, refusal := admit(o.guard, o.ask(m), now)
+		if refusal.Reason == "" {
+			c.option, c.permit = o, permit
+			c.keepSkipsBefore(options, now)
+			return c
+		}
+		c.skip(o, refusal.Reason)
+		c.changesAt = earlier(c.changesAt, refusal.Until)
+		if !refusal.Crowded() {
+			continue
+		}
+
+		patience := p.patience(m, o)
+		overflows := patience != config.Never
+		if !overflows && !midRound {
+			return c
+		}
+		if !overflows {
+			patience = roundPatience
+		}
+		if giveUp := waitingSince.Add(patience); now.Before(giveUp) && !refusal.Until.After(giveUp) {
+			c.changesAt = earlier(c.changesAt, giveUp)
+			return c
+		}
+		if !overflows {
+			break
+		}
+	}
+	c.roundFailed = midRound
+	return c
+}
+
+// patience is how long a message waits for room before it takes the next provider.
+func (p *policy) patience(m *deliverylog.Message, o *option) time.Duration {
+	switch {
+	case m.Urgency == deliverylog.Low || p.OverflowAfter == config.Never:
+		return config.Never
+	case m.Urgency == deliverylog.High:
+		return min(o.StallAfter, p.OverflowAfter)
+	default:
+		return p.OverflowAfter
+	}
+}
+
+// stalledLast returns the options with those that have stopped answering at the
+// end. They stay usable, because a slow provider is better than none.
+func (c *choice) stalledLast(options []option, now time.Time) []*option {
+	var answering, stalled []*option
+	for i := range options {
+		o := &options[i]
+		if at := o.guard.StallsAt(); at.IsZero() || now.Before(at) {
+			answering, c.changesAt = append(answering, o), earlier(c.changesAt, at)
+		} else {
+			stalled = append(stalled, o)
+		}
+	}
+	return append(answering, stalled...)
+}
+
+func (c *choice) skip(o *option, reason deliverylog.SkipReason) {
+	c.skipped = append(c.skipped, deliverylog.Skip{Provider: o.Name, Reason: reason, Detail: o.unfit})
+}
+
+// keepSkipsBefore lists the providers that rank above the chosen one, in their
+// order. One that choose did not reach had stalled, unless its guard says worse.
+// One that has had its turn is left out, since its attempt tells its story.
+func (c *choice) keepSkipsBefore(options []option, now time.Time) {
+	asked := c.skipped
+	c.skipped = nil
+	for i := 0; &options[i] != c.option; i++ {
+		o := &options[i]
+		at := slices.IndexFunc(asked, func(s deliverylog.Skip) bool { return s.Provider == o.Name })
+		switch {
+		case o.tried:
+		case at >= 0:
+			c.skipped = append(c.skipped, asked[at])
+		case o.unfit != "":
+			c.skip(o, deliverylog.SkipUnfit)
+		default:
+			reason := deliverylog.SkipStalled
+			if refusal := o.guard.Check(guard.Ask{}, now); refusal.Reason != "" && !refusal.Crowded() {
+				reason = refusal.Reason
+			}
+			c.skip(o, reason)
+		}
+	}
+}

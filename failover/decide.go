@@ -1,0 +1,100 @@
+package failover
+
+import (
+	"slices"
+	"time"
+
+	"github.com/mailover/mailover/deliverylog"
+	"github.com/mailover/mailover/failover/internal/guard"
+	"github.com/mailover/mailover/providers"
+)
+
+// decision is what happens next to a queued message.
+type decision struct {
+	// steps end in a Start, a Wait or a Stop.
+	steps []deliverylog.Step
+	// choice has a permit if they end in a Start. Its holder must make the call or
+	// return it.
+	choice
+}
+
+// decide is the life of a message. It does no I/O. With mayCall unset it leaves
+// the choice of provider to the dispatcher, which keeps the queue's order.
+func (p *policy) decide(m *deliverylog.Message, now time.Time, mayCall bool) decision {
+	options := p.options(m)
+	if step := p.obstacle(m, options, now); step != nil {
+		return decision{steps: []deliverylog.Step{step}}
+	}
+	// A message keeps its place for as long as it waits for a provider.
+	waitingSince := m.UpdatedAt
+	if !m.DueAt.IsZero() && m.WaitingFor != deliverylog.WaitConfirmation {
+		waitingSince = m.DueAt
+	}
+
+	var c choice
+	if mayCall && !waitingSince.After(now) {
+		c = p.choose(m, options, waitingSince, now, (*guard.Guard).Admit)
+	}
+	switch {
+	case c.permit != nil:
+		start := deliverylog.Start{Provider: c.option.Name, Recipients: c.option.to, Skipped: c.skipped}
+		return decision{[]deliverylog.Step{start}, c}
+	case c.roundFailed:
+		for i := range options {
+			options[i].tried = false
+		}
+		wait := deliverylog.Wait{For: deliverylog.WaitBackoff, Until: now.Add(p.backoff(m.Round)), Lane: laneOf(m, options)}
+		return decision{[]deliverylog.Step{deliverylog.FailRound{}, wait}, c}
+	}
+	wait := deliverylog.Wait{For: deliverylog.WaitProvider, Until: waitingSince, Lane: laneOf(m, options)}
+	if waitingSince.After(now) {
+		wait.For = m.WaitingFor
+	}
+	return decision{[]deliverylog.Step{wait}, c}
+}
+
+// obstacle returns the step that keeps a message from every provider, if any.
+func (p *policy) obstacle(m *deliverylog.Message, options []option, now time.Time) deliverylog.Step {
+	counted, unanswered := countAttempts(m.Run())
+	stop := func(reason deliverylog.Reason) deliverylog.Step { return deliverylog.Stop{Reason: reason} }
+	switch until := awaitsEvidenceUntil(m, now); {
+	case !now.Before(m.ExpiresAt):
+		return stop(deliverylog.ReasonExpired)
+	case !until.IsZero():
+		return deliverylog.Wait{For: deliverylog.WaitConfirmation, Until: until, Lane: confirmationLane}
+	case m.OnUnknown == deliverylog.Hold && m.InDoubt():
+		return stop(deliverylog.ReasonHeld)
+	case p.Retry.MaxUnanswered > 0 && unanswered >= p.Retry.MaxUnanswered:
+		return stop(deliverylog.ReasonUnanswered)
+	case len(options) > 0 && !slices.ContainsFunc(options, func(o option) bool { return o.unfit == "" }):
+		return stop(deliverylog.ReasonUnfit)
+	case p.Retry.MaxAttempts > 0 && counted >= p.Retry.MaxAttempts:
+		return stop(deliverylog.ReasonAttemptsExhausted)
+	case now.Before(m.ReadyAt):
+		return deliverylog.Wait{For: deliverylog.WaitSendAt, Until: m.ReadyAt, Lane: laneOf(m, options)}
+	}
+	return nil
+}
+
+// countAttempts counts those that use up max_attempts and max_unanswered.
+func countAttempts(run []deliverylog.Attempt) (counted, unanswered int) {
+	for i := range run {
+		a := &run[i]
+		// No message fails for the state of our account, or for another recipient.
+		if a.Outcome != providers.AccountError && a.Outcome != providers.Rejected {
+			counted++
+		}
+		// With a 500 or a 502 the provider at least said that something went wrong.
+		// A 504 is only a proxy's own timeout.
+		if a.InDoubt() && a.Code != "500" && a.Code != "502" {
+			unanswered++
+		}
+	}
+	return counted, unanswered
+}
+
+// backoff is full jitter: spreading retries over the whole wait keeps mail that
+// failed together from coming back together.
+func (p *policy) backoff(failedRounds int) time.Duration {
+	return p.jitter(max(1, guard.Doubled(p.Retry.Base, failedRounds, p.Retry.MaxDelay)))
+}

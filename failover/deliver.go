@@ -1,0 +1,131 @@
+package failover
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"time"
+
+	"github.com/mailover/mailover/deliverylog"
+	"github.com/mailover/mailover/email"
+	"github.com/mailover/mailover/failover/internal/guard"
+	"github.com/mailover/mailover/providers"
+)
+
+// deliver makes the call of a message's latest attempt, and goes on from provider
+// to provider for as long as the next can be called at once.
+func (l *Loop) deliver(m *deliverylog.Message, d decision) {
+	mail, err := l.opts.Log.Content(l.storeCtx, m)
+	for d.permit != nil {
+		if err == nil && !time.Now().Before(m.ExpiresAt) {
+			err = errors.New("the message expired while the attempt was being stored")
+		}
+		if err != nil {
+			l.abandon(d)
+			m, d = l.conclude(m, notCalled(m, err))
+		} else {
+			m, d = l.conclude(m, l.call(m, mail, d))
+		}
+	}
+}
+
+// notCalled ends an attempt for a fault of ours, which the guard never hears of.
+func notCalled(m *deliverylog.Message, cause error) deliverylog.End {
+	reply := providers.Reply{Outcome: providers.Unavailable, Detail: "not called: " + cause.Error()}
+	if errors.Is(cause, deliverylog.ErrCorrupt) || errors.Is(cause, deliverylog.ErrNotFound) {
+		reply.Outcome = providers.Unfit
+	}
+	return deliverylog.End{Attempt: len(m.Attempts), Result: providers.Result{Reply: reply}, At: time.Now()}
+}
+
+func (l *Loop) call(m *deliverylog.Message, mail *email.Message, d decision) deliverylog.End {
+	p, attempt := d.option.provider, &m.Attempts[len(m.Attempts)-1]
+	ctx, cancel := context.WithTimeout(l.callCtx, p.Timeout)
+	defer cancel()
+	result := l.safely(p, func() providers.Result {
+		return p.sender.Send(ctx, providers.Request{
+			MessageID: m.ID, AttemptID: attempt.ID(), Message: mail, Recipients: d.option.to, Tags: m.Tags, Metadata: m.Metadata,
+		})
+	})
+	if cause := context.Cause(ctx); errors.Is(cause, errShutdown) && result.Code == "" {
+		result.Detail = cause.Error()
+	}
+
+	now := time.Now()
+	effect := d.permit.End(guard.Call{
+		Result:   result,
+		Used:     used(result, d.option.to),
+		TimedOut: errors.Is(ctx.Err(), context.DeadlineExceeded) || result.Code == "408" || result.Code == "504",
+	}, now)
+	l.dispatcher.alarm.ring()
+	l.opts.Logger.Debug("attempt ended", "attempt_id", attempt.ID(), "provider", p.Name, "outcome", result.Outcome, "code", result.Code)
+	l.report(p, result.Reply, effect)
+	return deliverylog.End{
+		Attempt: attempt.Number, Result: result, At: now,
+		LookupAt: p.nextLookup(result, 0, now), RestUntil: effect.RestUntil,
+	}
+}
+
+// safely keeps a message that trips a bug in an adapter from stopping all mail,
+// again after every restart.
+func (l *Loop) safely(p *provider, call func() providers.Result) (result providers.Result) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			l.opts.Logger.Error("adapter panicked", "provider", p.Name, "stack", string(debug.Stack()))
+			result = providers.Result{Reply: providers.Reply{Detail: fmt.Sprintf("the adapter failed: %v", cause)}}
+		}
+	}()
+	return call()
+}
+
+// used counts the recipients that were or may have been taken.
+func used(result providers.Result, to []email.Recipient) (n int) {
+	for _, r := range to {
+		if result.For(r.Email).Outcome.MayHaveGone() {
+			n++
+		}
+	}
+	return n
+}
+
+// report logs what a reply changed at its provider.
+func (l *Loop) report(p *provider, reply providers.Reply, effect guard.Effect) {
+	if effect == (guard.Effect{}) {
+		return
+	}
+	logger := l.opts.Logger.With("provider", p.Name)
+	switch {
+	case effect.Recovered:
+		logger.Info("circuit closed")
+	case !effect.OpenUntil.IsZero():
+		logger.Warn("circuit opened", "until", effect.OpenUntil, "outcome", reply.Outcome, "code", reply.Code)
+	default:
+		logger.Warn("provider resting", "until", effect.RestUntil, "outcome", reply.Outcome, "code", reply.Code)
+	}
+}
+
+// conclude stores a verdict, with the next attempt if one can start. It holds on
+// to the verdict until the log takes it, or a stop runs out of time.
+func (l *Loop) conclude(m *deliverylog.Message, end deliverylog.End) (*deliverylog.Message, decision) {
+	after, d, err := l.change(l.storeCtx, m, end, true)
+	if err == nil {
+		return after, d
+	}
+	if l.unstored.Add(1) == 1 {
+		l.opts.Logger.Error("cannot store a verdict; no call will start until it is stored", "message_id", m.ID, "error", err)
+	}
+	defer l.dispatcher.alarm.ring()
+	defer l.unstored.Add(-1)
+	for err != nil {
+		if _, settled := errors.AsType[*deliverylog.IllegalError](err); settled {
+			break // a write that reported failure was stored after all
+		}
+		if !sleep(l.storeCtx, storePause) {
+			l.lost.Store(true)
+			break
+		}
+		_, _, err = l.change(l.storeCtx, m, end, false)
+	}
+	return nil, decision{}
+}

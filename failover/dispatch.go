@@ -1,0 +1,185 @@
+package failover
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/mailover/mailover/deliverylog"
+)
+
+// dispatcher starts the calls for queued mail. It looks only at the head of each
+// lane, which it keeps in memory, so a blocked lane costs no reads or writes.
+type dispatcher struct {
+	loop  *Loop
+	alarm *alarm
+	lanes map[deliverylog.Lane]*lane // its own goroutine's
+
+	mu   sync.Mutex
+	news map[deliverylog.Lane]time.Time // the earliest due time filed since the last pass
+}
+
+type lane struct {
+	// due has the first messages that are due. One may be out of date; the log
+	// then refuses the claim.
+	due []*deliverylog.Message
+	// next is when the first of the others is due, or zero if there are none.
+	next time.Time
+	// refused is set once the head has been counted as held back by a budget.
+	refused bool
+}
+
+// claim is a change that the dispatcher has decided on and not yet stored.
+type claim struct {
+	change *deliverylog.Change
+	decision
+}
+
+func newDispatcher(l *Loop) *dispatcher {
+	return &dispatcher{loop: l, alarm: newAlarm(), lanes: map[deliverylog.Lane]*lane{}, news: map[deliverylog.Lane]time.Time{}}
+}
+
+// filed tells the dispatcher that a lane has a message due at some time.
+func (d *dispatcher) filed(name deliverylog.Lane, due time.Time) {
+	d.mu.Lock()
+	d.news[name] = earlier(d.news[name], due)
+	d.mu.Unlock()
+	d.alarm.set(due)
+}
+
+// pass takes permits for as much as can go, stores those attempts in one commit,
+// and only then makes the calls.
+func (d *dispatcher) pass(ctx context.Context) (time.Time, error) {
+	if err := d.refill(ctx); err != nil {
+		return time.Time{}, err
+	}
+	claims, next := d.plan(time.Now())
+	if len(claims) == 0 {
+		return next, nil
+	}
+	changes := make([]*deliverylog.Change, len(claims))
+	for i, c := range claims {
+		changes[i] = c.change
+	}
+	stored, err := d.loop.commit(ctx, changes...)
+	for i, c := range claims {
+		if err == nil && stored[i] {
+			if c.permit != nil {
+				d.loop.calls.Go(func() { d.loop.deliver(c.change.After, c.decision) })
+			}
+			continue
+		}
+		d.loop.abandon(c.decision)
+		if err != nil {
+			before := c.change.Before
+			*d.lanes[before.Lane] = lane{next: before.DueAt}
+		}
+	}
+	return time.Now(), err
+}
+
+// refill reads on in each lane that has nothing in memory and something due.
+func (d *dispatcher) refill(ctx context.Context) error {
+	d.mu.Lock()
+	for name, due := range d.news {
+		if d.lanes[name] == nil {
+			d.lanes[name] = &lane{}
+		}
+		d.lanes[name].next = earlier(d.lanes[name].next, due)
+	}
+	clear(d.news)
+	d.mu.Unlock()
+
+	now := time.Now()
+	for name, ln := range d.lanes {
+		if ln.hungry(now) {
+			batch, err := d.loop.opts.Log.Queue().Due(ctx, name, now, batchSize)
+			if err != nil {
+				return err
+			}
+			ln.due, ln.next = batch.Messages, batch.Next
+		}
+	}
+	maps.DeleteFunc(d.lanes, func(_ deliverylog.Lane, ln *lane) bool { return len(ln.due) == 0 && ln.next.IsZero() })
+	return nil
+}
+
+func (ln *lane) hungry(now time.Time) bool {
+	return len(ln.due) == 0 && !ln.next.IsZero() && !ln.next.After(now)
+}
+
+// plan merges the lanes in order of precedence until each is blocked or empty.
+// It also returns when there may be more to do.
+func (d *dispatcher) plan(now time.Time) (claims []claim, next time.Time) {
+	var open []*lane
+	for _, ln := range d.lanes {
+		if len(ln.due) > 0 {
+			open = append(open, ln)
+		} else {
+			next = earlier(next, ln.next)
+		}
+	}
+	order := precedence(d.loop.policy.Load().wantsProbe(now))
+	for len(open) > 0 && len(claims) < batchSize {
+		ln := slices.MinFunc(open, func(a, b *lane) int { return order(a.due[0], b.due[0]) })
+		c, moves := d.consider(ln, now)
+		if moves {
+			claims, ln.due, ln.refused = append(claims, c), ln.due[1:], false
+		} else {
+			next = earlier(next, c.changesAt)
+		}
+		if ln.hungry(now) {
+			break // what it has yet to read may outrank the other lanes
+		}
+		if !moves || len(ln.due) == 0 {
+			open = slices.DeleteFunc(open, func(other *lane) bool { return other == ln })
+		}
+	}
+	return claims, next
+}
+
+// consider decides on a lane's head, and reports whether that leaves the lane.
+func (d *dispatcher) consider(ln *lane, now time.Time) (c claim, moves bool) {
+	m := ln.due[0]
+	c.change = m.Change(now)
+	var err error
+	if c.decision, err = d.loop.advance(c.change, now, true); err != nil {
+		// Only a clock that was set back gets here. The message waits for it.
+		d.loop.opts.Logger.Error("cannot advance a message", "message_id", m.ID, "error", err)
+		c.changesAt = now.Add(storePause)
+		return c, false
+	}
+	if !ln.refused {
+		d.loop.noteRefusals(c.skipped)
+		ln.refused = slices.ContainsFunc(c.skipped, func(s deliverylog.Skip) bool { return s.Reason == deliverylog.SkipBudget })
+	}
+	after := c.change.After
+	return c, after.Status != deliverylog.Queued || after.Lane != m.Lane || !after.DueAt.Equal(m.DueAt)
+}
+
+// precedence orders messages by urgency, then the least tried first, then by age.
+// Fresh mail comes after mail that is on its way, so that a backlog cannot starve
+// that; budgets keep it from crowding out the fresh. But a probe should be fresh:
+// a message that has failed before may fail through a fault of its own.
+func precedence(probing bool) func(a, b *deliverylog.Message) int {
+	urgencies := deliverylog.Urgencies()
+	rank := func(m *deliverylog.Message) (urgency, worn int) {
+		urgency, worn = slices.Index(urgencies, m.Urgency), wear(m)
+		if worn == 0 && !probing {
+			worn = maxWear + 1
+		}
+		return urgency, worn
+	}
+	return func(a, b *deliverylog.Message) int {
+		aUrgency, aWorn := rank(a)
+		bUrgency, bWorn := rank(b)
+		return cmp.Or(cmp.Compare(aUrgency, bUrgency), cmp.Compare(aWorn, bWorn), a.DueAt.Compare(b.DueAt), cmp.Compare(a.ID, b.ID))
+	}
+}
+
+func (p *policy) wantsProbe(now time.Time) bool {
+	return slices.ContainsFunc(p.priority, func(provider *provider) bool { return provider.guard.WantsProbe(now) })
+}

@@ -1,0 +1,186 @@
+// Package guard decides whether one provider may be called now.
+//
+// A Guard composes small state machines: a circuit, a rest, slots, limits and
+// a retry budget. None of them does I/O or reads a clock; time is passed in.
+// Every call needs a Permit, and every Permit is ended or returned once.
+package guard
+
+import (
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/mailover/mailover/config"
+	"github.com/mailover/mailover/deliverylog"
+)
+
+// Rules are the settings that a Guard enforces.
+type Rules struct {
+	Concurrency int
+	StallAfter  time.Duration
+	Circuit     config.Circuit
+	BudgetRatio float64
+}
+
+// Guard stands before one provider. It is safe for concurrent use.
+type Guard struct {
+	jitter Jitter
+
+	mu      sync.Mutex
+	rules   Rules
+	paused  bool
+	circuit circuit
+	rest    rest
+	slots   slots
+	limits  []*Limit
+	budget  budget
+	// unanswered has the calls in flight that began after the last answer.
+	unanswered []*Permit
+	lastError  *Failure
+}
+
+// Jitter returns a random duration from zero up to, but not including, a
+// positive bound.
+type Jitter func(bound time.Duration) time.Duration
+
+// New returns the guard of a provider that is taken to be healthy.
+func New(state deliverylog.ProviderState, jitter Jitter) *Guard {
+	return &Guard{jitter: jitter, paused: state.Paused, rest: rest{until: state.RestUntil}, budget: budget{tokens: maxTokens}}
+}
+
+// Configure changes the rules and keeps the state. A limit whose period was
+// already limited keeps its count of what has been used.
+func (g *Guard) Configure(rules Rules, limits []*Limit) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.rules = rules
+	g.slots.resize(rules.Concurrency)
+	for i, limit := range limits {
+		for _, old := range g.limits {
+			if old.Period == limit.Period {
+				old.Count, limits[i] = limit.Count, old
+			}
+		}
+	}
+	g.limits = limits
+}
+
+// Forgive forgets the provider's failures. They say nothing about a new key or
+// address, and whoever has just mended one should not wait for a probe.
+func (g *Guard) Forgive() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.circuit.close()
+	g.unanswered, g.lastError = nil, nil
+}
+
+// SetPaused stops or allows new calls.
+func (g *Guard) SetPaused(paused bool) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.paused = paused
+}
+
+// Ask describes a call that a message would like to make.
+type Ask struct {
+	Recipients int
+	Size       int64
+	// Bulk mail leaves a share of everything for more urgent mail.
+	Bulk bool
+	// Repeat is set when the message has been tried at this provider before.
+	Repeat bool
+}
+
+// Refusal is why a call may not be made now. Its zero value is no refusal.
+type Refusal struct {
+	Reason deliverylog.SkipReason
+	// Until is the earliest time at which the answer can change by itself. It is
+	// zero if that takes an event, such as the end of a call.
+	Until time.Time
+}
+
+// Crowded reports whether the provider works, and only lacks room.
+func (r Refusal) Crowded() bool {
+	return r.Reason == deliverylog.SkipFull || r.Reason == deliverylog.SkipLimit
+}
+
+// Admit returns a permit for the call, or why there is none.
+func (g *Guard) Admit(ask Ask, now time.Time) (*Permit, Refusal) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if refusal := g.check(ask, now); refusal.Reason != "" {
+		return nil, refusal
+	}
+	return g.issue(ask, now), Refusal{}
+}
+
+// Check is Admit without the permit.
+func (g *Guard) Check(ask Ask, now time.Time) Refusal {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.check(ask, now)
+}
+
+func (g *Guard) check(ask Ask, now time.Time) Refusal {
+	switch {
+	case g.paused:
+		return Refusal{Reason: deliverylog.SkipPaused}
+	case now.Before(g.circuit.openUntil):
+		return Refusal{deliverylog.SkipCircuitOpen, g.circuit.openUntil}
+	case now.Before(g.rest.until):
+		return Refusal{deliverylog.SkipResting, g.rest.until}
+	case g.circuit.probing:
+		return Refusal{Reason: deliverylog.SkipCircuitOpen}
+	}
+	if at := g.budget.tokenAt(now); ask.Repeat && at.After(now) {
+		return Refusal{deliverylog.SkipBudget, at}
+	}
+	roomAt := now
+	for _, limit := range g.limits {
+		if at := limit.roomAt(ask, now); at.After(roomAt) {
+			roomAt = at
+		}
+	}
+	switch {
+	case roomAt.After(now):
+		return Refusal{deliverylog.SkipLimit, roomAt}
+	case !g.slots.free(ask):
+		return Refusal{Reason: deliverylog.SkipFull}
+	default:
+		return Refusal{}
+	}
+}
+
+// StallsAt returns when the provider counts as stalled if nothing is answered
+// meanwhile, or the zero time if no call is waiting for a first answer.
+func (g *Guard) StallsAt() time.Time {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.stallsAt()
+}
+
+func (g *Guard) stallsAt() time.Time {
+	if len(g.unanswered) == 0 {
+		return time.Time{}
+	}
+	return g.unanswered[0].issuedAt.Add(g.rules.StallAfter)
+}
+
+func (g *Guard) forget(p *Permit) {
+	g.unanswered = slices.DeleteFunc(g.unanswered, func(other *Permit) bool { return other == p })
+}
+
+// WantsProbe reports whether the next call would be a probe.
+func (g *Guard) WantsProbe(now time.Time) bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return !g.paused && g.circuit.state(now) == HalfOpen && !g.circuit.probing
+}
+
+// bulkShare is the part of a whole that bulk mail may use.
+func bulkShare(whole int, ask Ask) int {
+	if ask.Bulk {
+		return max(1, whole-(whole+4)/5)
+	}
+	return whole
+}

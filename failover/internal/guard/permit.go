@@ -1,0 +1,155 @@
+package guard
+
+import (
+	"time"
+
+	"github.com/mailover/mailover/providers"
+)
+
+// Permit is leave to make one call.
+type Permit struct {
+	guard    *Guard
+	ask      Ask
+	issuedAt time.Time
+	probe    bool
+	charges  []charge
+
+	// A call says nothing about a state that was entered after it began.
+	circuitEpoch, restEpoch, slotsEpoch int
+}
+
+func (g *Guard) issue(ask Ask, now time.Time) *Permit {
+	p := &Permit{
+		guard: g, ask: ask, issuedAt: now, probe: g.circuit.tripped,
+		circuitEpoch: g.circuit.epoch, restEpoch: g.rest.epoch, slotsEpoch: g.slots.epoch,
+	}
+	g.circuit.probing = p.probe
+	g.slots.take(ask)
+	for _, limit := range g.limits {
+		p.charges = append(p.charges, limit.charge(ask.Recipients, now))
+	}
+	if ask.Repeat {
+		g.budget.add(-1, now)
+	}
+	g.unanswered = append(g.unanswered, p)
+	return p
+}
+
+// Return gives back a permit whose call was never made.
+func (p *Permit) Return(now time.Time) {
+	g := p.guard
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	p.release()
+	for _, c := range p.charges {
+		c.cancel()
+	}
+	if p.ask.Repeat {
+		g.budget.add(1, now)
+	}
+}
+
+func (p *Permit) release() {
+	g := p.guard
+	g.slots.give(p.ask)
+	g.forget(p)
+	if p.probe && p.circuitEpoch == g.circuit.epoch {
+		g.circuit.probing = false
+	}
+}
+
+// Call is how a permitted call went.
+type Call struct {
+	providers.Result
+	// Used counts the recipients that were or may have been taken.
+	Used     int
+	TimedOut bool
+}
+
+// Effect is what a call changed at its provider.
+type Effect struct {
+	// RestUntil is set if the call began or lengthened a rest.
+	RestUntil time.Time
+	// OpenUntil is set if the call opened the circuit.
+	OpenUntil time.Time
+	// Recovered is set if the call closed the circuit.
+	Recovered bool
+}
+
+// End gives back the permit, and learns from its call.
+func (p *Permit) End(call Call, now time.Time) (effect Effect) {
+	g := p.guard
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	p.release()
+	for _, c := range p.charges {
+		c.settle(call.Used, now)
+	}
+	healthy := call.Outcome == providers.Accepted || call.Outcome == providers.Rejected
+	if healthy || call.Code != "" {
+		g.unanswered = nil
+	}
+	if !healthy && call.Outcome != providers.Unfit {
+		g.lastError = &Failure{Reply: call.Reply, At: now}
+	}
+
+	switch {
+	case !p.ask.Repeat:
+		g.budget.add(g.rules.BudgetRatio, now)
+	case call.Outcome == providers.Accepted:
+		g.budget.add(1, now)
+	}
+	switch {
+	case p.slotsEpoch != g.slots.epoch:
+	case healthy:
+		g.slots.climb()
+	case call.TimedOut || call.Outcome == providers.Throttled:
+		g.slots.halve()
+	}
+	effect = p.judge(call.Outcome, now)
+	effect.RestUntil = p.rest(call.Result, healthy, now)
+	return effect
+}
+
+// judge tells the circuit about the call.
+func (p *Permit) judge(outcome providers.Outcome, now time.Time) Effect {
+	g := p.guard
+	if p.circuitEpoch != g.circuit.epoch {
+		return Effect{}
+	}
+	switch outcome {
+	case providers.Accepted, providers.Rejected:
+		if !p.probe {
+			g.circuit.succeed(now)
+			return Effect{}
+		}
+		g.circuit.close()
+		g.slots.startSmall()
+		return Effect{Recovered: true}
+	case providers.AccountError:
+		return g.open(now)
+	case providers.Unavailable, providers.Unknown:
+		// A message that fails again and again is evidence against itself.
+		if p.probe || !p.ask.Repeat && g.circuit.fail(g.rules.Circuit, now) {
+			return g.open(now)
+		}
+	case providers.Unfit, providers.Throttled:
+	}
+	return Effect{}
+}
+
+func (g *Guard) open(now time.Time) Effect {
+	g.circuit.open(now.Add(cooldown(g.rules.Circuit, g.circuit.openings, g.jitter)))
+	return Effect{OpenUntil: g.circuit.openUntil}
+}
+
+// Dropped tells the guard that the provider has lost mail that it had accepted.
+func (g *Guard) Dropped(reply providers.Reply, repeat bool, now time.Time) Effect {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.lastError = &Failure{Reply: reply, At: now}
+	if !repeat && !g.circuit.tripped && g.circuit.retract(g.rules.Circuit, now) {
+		return g.open(now)
+	}
+	return Effect{}
+}

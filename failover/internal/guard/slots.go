@@ -1,0 +1,53 @@
+package guard
+
+const (
+	// LargeSize is the size from which a message counts against maxLargeBytes.
+	LargeSize = 1 << 20
+	// maxLargeBytes bounds the memory that one provider's calls can hold.
+	maxLargeBytes = 48 << 20
+
+	firstSlots = 2
+	// Past 8 slots, each round of successes adds an eighth instead of just one.
+	leastClimb = 1.0 / 8
+)
+
+// slots bounds the calls in flight by a working limit, which follows what the
+// provider can bear and never passes its concurrency.
+type slots struct {
+	epoch      int
+	most       int
+	working    float64
+	inFlight   int
+	largeBytes int64
+}
+
+func (s *slots) resize(concurrency int) {
+	if int(s.working) >= min(s.most, concurrency) {
+		s.working = float64(concurrency)
+	}
+	s.most = concurrency
+}
+
+func (s *slots) free(ask Ask) bool {
+	tooLarge := large(ask) > 0 && s.largeBytes > 0 && s.largeBytes+ask.Size > maxLargeBytes
+	return s.inFlight < bulkShare(int(s.working), ask) && !tooLarge
+}
+
+func (s *slots) take(ask Ask) { s.inFlight, s.largeBytes = s.inFlight+1, s.largeBytes+large(ask) }
+func (s *slots) give(ask Ask) { s.inFlight, s.largeBytes = s.inFlight-1, s.largeBytes-large(ask) }
+
+func large(ask Ask) int64 {
+	if ask.Size < LargeSize {
+		return 0
+	}
+	return ask.Size
+}
+
+func (s *slots) climb() {
+	s.working = min(s.working+max(1/s.working, leastClimb), float64(s.most))
+}
+
+// halve begins an epoch, so that calls which fail together halve the limit once.
+func (s *slots) halve() { s.epoch, s.working = s.epoch+1, max(1, s.working/2) }
+
+func (s *slots) startSmall() { s.epoch, s.working = s.epoch+1, float64(min(firstSlots, s.most)) }

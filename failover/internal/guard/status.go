@@ -1,0 +1,56 @@
+package guard
+
+import (
+	"time"
+
+	"github.com/mailover/mailover/config"
+	"github.com/mailover/mailover/providers"
+)
+
+// Status is a guard's state at one moment.
+type Status struct {
+	Circuit State
+	// OpenUntil and RestUntil are zero unless they lie ahead.
+	OpenUntil    time.Time
+	RestUntil    time.Time
+	Paused       bool
+	Stalled      bool
+	InFlight     int
+	WorkingLimit int
+	Tokens       int
+	Left         map[config.Period]int
+	LastError    *Failure
+}
+
+// Failure is a reply that spoke against the provider.
+type Failure struct {
+	providers.Reply
+	At time.Time
+}
+
+// Status returns the guard's state.
+func (g *Guard) Status(now time.Time) Status {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	s := Status{
+		Circuit:      g.circuit.state(now),
+		Paused:       g.paused,
+		Stalled:      len(g.unanswered) > 0 && !now.Before(g.stallsAt()),
+		InFlight:     g.slots.inFlight,
+		WorkingLimit: int(g.slots.working),
+		Tokens:       int(g.budget.at(now)),
+		Left:         map[config.Period]int{},
+		LastError:    g.lastError,
+	}
+	if s.Circuit == Open {
+		s.OpenUntil = g.circuit.openUntil
+	}
+	if now.Before(g.rest.until) {
+		s.RestUntil = g.rest.until
+	}
+	for _, limit := range g.limits {
+		limit.expire(now)
+		s.Left[limit.Period] = max(0, limit.Count-limit.used)
+	}
+	return s
+}

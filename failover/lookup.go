@@ -1,0 +1,173 @@
+package failover
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/mailover/mailover/deliverylog"
+	"github.com/mailover/mailover/providers"
+)
+
+const (
+	lookupTimeout = 5 * time.Second
+	maxLookups    = 64 // in flight, for each lookupLoop
+	// awaitedLookups is how many of the look-ups of an unknown attempt its
+	// message waits for. The rest can still settle it afterwards.
+	awaitedLookups = 2
+)
+
+// lookupDelays gives the wait before each look-up. There are few, because Azure
+// allows about two for a message, and the first usually settles the matter.
+var lookupDelays = map[providers.Outcome][]time.Duration{
+	providers.Unknown:  {0, 2 * time.Second, time.Minute},
+	providers.Accepted: {3 * time.Second, 15 * time.Second, 5 * time.Minute},
+}
+
+// nextLookup returns when to ask about an attempt that stands as result after some
+// look-ups, or the zero time if there is no need or no way.
+func (p *provider) nextLookup(result providers.Result, done int, now time.Time) time.Time {
+	_, canAsk := p.sender.(providers.Resolver)
+	delays := lookupDelays[result.Outcome]
+	if !canAsk || done >= len(delays) || result.Outcome == providers.Accepted && !result.Provisional {
+		return time.Time{}
+	}
+	return now.Add(delays[done])
+}
+
+// awaitsEvidenceUntil returns the zero time unless the message must wait for a
+// look-up. It goes by the count and not the clock, so that a restart cannot make
+// a message skip its look-ups.
+func awaitsEvidenceUntil(m *deliverylog.Message, now time.Time) time.Time {
+	for _, a := range m.Run() {
+		if a.InDoubt() && !a.LookupAt.IsZero() && a.Lookups < awaitedLookups {
+			return now.Add(max(0, a.LookupAt.Sub(now)) + lookupTimeout)
+		}
+	}
+	return time.Time{}
+}
+
+// lookupLoop asks providers about the attempts that have one outcome. Unknown ones
+// have a loop to themselves, since mail waits for their answers.
+type lookupLoop struct {
+	loop    *Loop
+	outcome providers.Outcome
+	alarm   *alarm
+	running sync.WaitGroup
+
+	mu sync.Mutex
+	// asking has the messages whose look-ups are in flight, or were during the
+	// last read of the log; the value says which.
+	asking map[string]bool
+	// restUntil is when a provider that throttled a look-up may be asked again.
+	restUntil map[string]time.Time
+}
+
+func newLookupLoops(l *Loop) (loops []*lookupLoop) {
+	for outcome := range lookupDelays {
+		loops = append(loops, &lookupLoop{
+			loop: l, outcome: outcome, alarm: newAlarm(), asking: map[string]bool{}, restUntil: map[string]time.Time{},
+		})
+	}
+	return loops
+}
+
+// notice sets the alarm for a message's look-ups.
+func (k *lookupLoop) notice(m *deliverylog.Message) {
+	for i := range m.Attempts {
+		if a := &m.Attempts[i]; a.Outcome == k.outcome && !a.LookupAt.IsZero() {
+			k.alarm.set(a.LookupAt)
+		}
+	}
+}
+
+func (k *lookupLoop) pass(ctx context.Context) (time.Time, error) {
+	// Forget finished look-ups before reading, never after: the read may be
+	// from before their results were stored.
+	k.mu.Lock()
+	for id, inFlight := range k.asking {
+		if !inFlight {
+			delete(k.asking, id)
+		}
+	}
+	k.mu.Unlock()
+
+	now := time.Now()
+	batch, err := k.loop.opts.Log.Queue().Lookups(ctx, k.outcome, now, maxLookups)
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	for _, m := range batch.Messages {
+		i := slices.IndexFunc(m.Attempts, func(a deliverylog.Attempt) bool {
+			return a.Outcome == k.outcome && !a.LookupAt.IsZero() && !a.LookupAt.After(now)
+		})
+		if _, busy := k.asking[m.ID]; !busy && i >= 0 && len(k.asking) < maxLookups {
+			k.asking[m.ID] = true
+			k.running.Go(func() { k.lookUp(ctx, m, &m.Attempts[i]) })
+		}
+	}
+	if !batch.Next.After(now) {
+		return time.Time{}, err // all are busy, and the first to finish rings
+	}
+	return batch.Next, err
+}
+
+func (k *lookupLoop) lookUp(ctx context.Context, m *deliverylog.Message, a *deliverylog.Attempt) {
+	defer func() {
+		k.mu.Lock()
+		k.asking[m.ID] = false
+		k.mu.Unlock()
+		k.alarm.ring()
+	}()
+	step := deliverylog.Lookup{Attempt: a.Number}
+	p := k.loop.policy.Load().providers[a.Provider]
+	if p != nil {
+		step.Result, step.Next = k.ask(ctx, p, m, a)
+	}
+	if ctx.Err() != nil {
+		return // it is still due after a restart
+	}
+	if _, _, err := k.loop.change(ctx, m, step, false); err != nil {
+		k.loop.opts.Logger.Error("cannot store a look-up", "attempt_id", a.ID(), "error", err)
+		sleep(ctx, lookupTimeout)
+		return
+	}
+	if a.Outcome == providers.Accepted && step.Result.Outcome == providers.Unavailable {
+		repeat := hadTurn(m.Attempts[:a.Number-1], a.Provider)
+		k.loop.report(p, step.Result.Reply, p.guard.Dropped(step.Result.Reply, repeat, time.Now()))
+	}
+}
+
+// ask makes the look-up, unless the provider has asked for a pause, and returns
+// the answer and when to ask next.
+func (k *lookupLoop) ask(ctx context.Context, p *provider, m *deliverylog.Message, a *deliverylog.Attempt) (result providers.Result, next time.Time) {
+	k.mu.Lock()
+	restUntil := k.restUntil[p.Name]
+	k.mu.Unlock()
+	if resolver, ok := p.sender.(providers.Resolver); ok && !time.Now().Before(restUntil) {
+		ctx, cancel := context.WithTimeout(ctx, min(lookupTimeout, p.Timeout))
+		defer cancel()
+		request := providers.Request{
+			MessageID: m.ID, AttemptID: a.ID(), ProviderMessageID: a.ProviderMessageID, Recipients: m.RecipientsOf(a),
+		}
+		result = k.loop.safely(p, func() providers.Result { return resolver.Resolve(ctx, request) })
+	}
+
+	now := time.Now()
+	if result.RetryAfter > 0 {
+		restUntil = now.Add(result.RetryAfter)
+		k.mu.Lock()
+		k.restUntil[p.Name] = restUntil
+		k.mu.Unlock()
+	}
+	standing := result
+	if result.Outcome == providers.Unknown {
+		standing = providers.Result{Reply: a.Reply, Provisional: true}
+	}
+	next = p.nextLookup(standing, a.Lookups+1, now)
+	awaited := standing.Outcome == providers.Unknown && a.Lookups+1 < awaitedLookups
+	if !next.IsZero() && next.Before(restUntil) && !awaited {
+		next = restUntil
+	}
+	return result, next
+}

@@ -1,0 +1,166 @@
+// Package failover is the delivery loop: it takes messages from the log and
+// offers each to the first provider that is fit for it and usable now.
+//
+// It is the only owner of retries. Every attempt is stored before its call is
+// made, a verdict is kept until it has been stored, and waiting mail holds
+// neither a slot nor a goroutine.
+package failover
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"math/rand/v2"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/mailover/mailover/config"
+	"github.com/mailover/mailover/deliverylog"
+	"github.com/mailover/mailover/failover/internal/guard"
+	"github.com/mailover/mailover/providers"
+)
+
+const (
+	// batchSize bounds the messages that a loop reads or writes at once.
+	batchSize = 128
+	// storePause is the wait before the log is tried again after an error.
+	storePause = time.Second
+	// verdictGrace is how long a stop waits for the last verdicts to be stored.
+	verdictGrace = 5 * time.Second
+)
+
+var (
+	errShutdown   = errors.New("the gateway stopped before the provider answered")
+	errUnrecorded = errors.New("some verdicts could not be stored; their attempts will be recovered as unknown")
+)
+
+// Options are what a Loop is made from.
+type Options struct {
+	Log    *deliverylog.Log
+	Config *config.Config
+	// NewSender builds a provider's adapter, at the start and whenever its
+	// settings change.
+	NewSender func(config.Provider) (providers.Sender, error)
+	Logger    *slog.Logger
+	// Observer may be nil.
+	Observer Observer
+
+	jitter guard.Jitter // tests make it repeatable
+}
+
+// Observer is told what a Loop does. Its methods must be quick, are called from
+// many goroutines, and must not change their arguments.
+type Observer interface {
+	// Changed follows every stored change. before is nil for a new message.
+	Changed(before, after *deliverylog.Message)
+	// RetryRefused is called when a provider's retry budget holds a message back.
+	RetryRefused(provider string)
+}
+
+// Loop delivers mail. It is safe for concurrent use.
+type Loop struct {
+	opts   Options
+	policy atomic.Pointer[policy]
+
+	// admin orders reloads and pauses, and protects guards, which outlive policies.
+	admin       sync.Mutex
+	guards      map[string]*guard.Guard
+	configError atomic.Pointer[error]
+
+	dispatcher *dispatcher
+	expiry     *alarm
+	lookups    []*lookupLoop
+	backlog    backlog
+	waiters    waiters
+
+	calls sync.WaitGroup
+	// unstored counts verdicts that the log has refused. While there are any, no
+	// call starts: it would only make another.
+	unstored atomic.Int32
+	lost     atomic.Bool
+	draining atomic.Bool
+	// callCtx and storeCtx outlive Run's own context, so that a stop can drain.
+	callCtx, storeCtx     context.Context
+	stopCalls, stopStores context.CancelCauseFunc
+}
+
+// New prepares a loop, and settles the attempts that a crash left in flight. It
+// takes submissions at once, and sends nothing before Run.
+func New(ctx context.Context, opts Options) (*Loop, error) {
+	if opts.jitter == nil {
+		opts.jitter = rand.N[time.Duration]
+	}
+	l := &Loop{opts: opts, guards: map[string]*guard.Guard{}, expiry: newAlarm()}
+	l.callCtx, l.stopCalls = context.WithCancelCause(context.WithoutCancel(ctx))
+	l.storeCtx, l.stopStores = context.WithCancelCause(context.WithoutCancel(ctx))
+	l.dispatcher = newDispatcher(l)
+	l.lookups = newLookupLoops(l)
+	l.policy.Store(&policy{})
+	if err := l.Reload(ctx, opts.Config); err != nil {
+		return nil, err
+	}
+	if err := l.recover(ctx); err != nil {
+		return nil, err
+	}
+	return l, nil
+}
+
+// Run delivers mail until ctx ends. It then starts no more calls, gives those in
+// flight the configured shutdown timeout, and stores their verdicts.
+func (l *Loop) Run(ctx context.Context) error {
+	var loops sync.WaitGroup
+	loops.Go(func() { l.repeat(ctx, "dispatch", l.dispatcher.alarm, l.dispatcher.pass) })
+	loops.Go(func() { l.repeat(ctx, "expire", l.expiry, l.expire) })
+	for _, lookups := range l.lookups {
+		loops.Go(func() {
+			l.repeat(ctx, "look up", lookups.alarm, lookups.pass)
+			lookups.running.Wait()
+		})
+	}
+
+	<-ctx.Done()
+	l.draining.Store(true)
+	timeout := l.Config().ShutdownTimeout
+	cutCalls := time.AfterFunc(timeout, func() { l.stopCalls(errShutdown) })
+	cutStores := time.AfterFunc(timeout+verdictGrace, func() { l.stopStores(errShutdown) })
+	loops.Wait()
+	l.calls.Wait()
+	cutCalls.Stop()
+	cutStores.Stop()
+	l.stopCalls(errShutdown)
+	l.stopStores(errShutdown)
+
+	l.policy.Load().closeExcept(nil)
+	if l.lost.Load() {
+		return errUnrecorded
+	}
+	return nil
+}
+
+// repeat runs pass whenever the alarm goes off. A pass returns when it next has
+// work, or the zero time if only an event can bring any.
+func (l *Loop) repeat(ctx context.Context, job string, alarm *alarm, pass func(context.Context) (time.Time, error)) {
+	for failing := false; ctx.Err() == nil; alarm.wait(ctx) {
+		next, err := pass(ctx)
+		if err != nil && ctx.Err() == nil {
+			if !failing {
+				l.opts.Logger.Error("cannot use the database; will keep trying", "job", job, "error", err)
+			}
+			sleep(ctx, storePause)
+			next = time.Now()
+		}
+		failing = err != nil
+		alarm.set(next)
+	}
+}
+
+// sleep reports whether it lasted to the end.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}

@@ -1,0 +1,122 @@
+package failover
+
+import (
+	"fmt"
+	"math/bits"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/mailover/mailover/deliverylog"
+	"github.com/mailover/mailover/email"
+	"github.com/mailover/mailover/failover/internal/guard"
+	"github.com/mailover/mailover/providers"
+)
+
+// option is a provider as one message sees it, whatever the provider's health.
+type option struct {
+	*provider
+	// to is who a call would be for.
+	to []email.Recipient
+	// unfit says why the provider cannot have the message, if it cannot.
+	unfit string
+	// tried is set if the provider has had its turn in this round, and repeat if
+	// it has had one in any round.
+	tried, repeat bool
+}
+
+// options lists the providers that a message may use, the preferred one first.
+func (p *policy) options(m *deliverylog.Message) []option {
+	candidates := p.priority
+	if m.Via != "" {
+		candidates = nil
+		// If it has been removed, the message waits for it to be put back.
+		if via := p.providers[m.Via]; via != nil {
+			candidates = []*provider{via}
+		}
+	}
+	pending := m.Pending()
+	options := make([]option, len(candidates))
+	for i, candidate := range candidates {
+		o := option{provider: candidate, tried: hadTurn(m.ThisRound(), candidate.Name), repeat: hadTurn(m.Run(), candidate.Name)}
+		o.to, o.unfit = candidate.fit(m, pending)
+		options[i] = o
+	}
+	return options
+}
+
+// hadTurn ignores rejections, after which the other recipients go on at once.
+func hadTurn(attempts []deliverylog.Attempt, provider string) bool {
+	for i := range attempts {
+		if attempts[i].Provider == provider && attempts[i].Outcome != providers.Rejected {
+			return true
+		}
+	}
+	return false
+}
+
+// fit returns the pending recipients that the provider might take, or why it
+// will take none.
+func (p *provider) fit(m *deliverylog.Message, pending []email.Recipient) (to []email.Recipient, unfit string) {
+	refused := map[string]bool{}
+	for _, a := range m.Run() {
+		for _, r := range a.Recipients {
+			if a.Provider == p.Name && r.Outcome == providers.Unfit {
+				refused[r.Email], unfit = true, fmt.Sprintf("it refused the message in attempt %d", a.Number)
+			}
+		}
+	}
+	if to = pending; len(refused) > 0 {
+		to = slices.DeleteFunc(slices.Clone(pending), func(r email.Recipient) bool { return refused[r.Email] })
+	}
+	if len(to) == 0 {
+		return nil, unfit
+	}
+	for _, limit := range p.Limits {
+		if len(to) > limit.Count {
+			return nil, fmt.Sprintf("%d recipients are more than its limit of %s", len(to), limit)
+		}
+	}
+	if err := p.sender.Fit(m.Shape(to)); err != nil {
+		return nil, err.Error()
+	}
+	return to, ""
+}
+
+func (o *option) ask(m *deliverylog.Message) guard.Ask {
+	return guard.Ask{Recipients: len(o.to), Size: m.Shape(nil).Size, Bulk: m.Urgency == deliverylog.Low, Repeat: o.repeat}
+}
+
+// confirmationLane holds mail that waits for evidence. What happens to that next
+// needs no provider, so it must not wait behind mail that does.
+const confirmationLane deliverylog.Lane = "confirmation"
+
+// laneOf names all that decides whether a message can go now, so that in one lane
+// nothing can go if the first cannot. It leaves out the order of the providers:
+// a change of priority moves no mail.
+func laneOf(m *deliverylog.Message, options []option) deliverylog.Lane {
+	parts := []string{string(m.Urgency), "wear=" + strconv.Itoa(wear(m))}
+	if m.Via != "" {
+		parts = append(parts, "via="+m.Via)
+	}
+	if m.Shape(nil).Size >= guard.LargeSize {
+		parts = append(parts, "large")
+	}
+	for _, o := range options {
+		switch {
+		case o.unfit != "":
+			parts = append(parts, "unfit="+o.Name)
+		case o.tried:
+			parts = append(parts, "tried="+o.Name)
+		case o.repeat:
+			parts = append(parts, "repeat="+o.Name)
+		}
+	}
+	slices.Sort(parts[1:])
+	return deliverylog.Lane(strings.Join(parts, " "))
+}
+
+const maxWear = 4
+
+// wear grades how often a message has been tried: 0, 1, 2-3, 4-7 or more times.
+func wear(m *deliverylog.Message) int { return min(bits.Len(uint(len(m.Run()))), maxWear) }

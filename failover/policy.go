@@ -1,0 +1,127 @@
+package failover
+
+import (
+	"cmp"
+	"context"
+	"io"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/mailover/mailover/config"
+	"github.com/mailover/mailover/failover/internal/guard"
+	"github.com/mailover/mailover/providers"
+)
+
+// policy is a configuration made ready for use. It never changes: a reload
+// builds another and swaps it in whole.
+type policy struct {
+	*config.Config
+	providers map[string]*provider
+	priority  []*provider
+	jitter    guard.Jitter
+}
+
+type provider struct {
+	config.Provider
+	sender providers.Sender
+	guard  *guard.Guard
+	limits []*guard.Limit // until the guard takes them
+}
+
+// Config returns the configuration in force.
+func (l *Loop) Config() *config.Config { return l.policy.Load().Config }
+
+// ConfigError returns why the latest configuration is not in force, or nil.
+func (l *Loop) ConfigError() error {
+	if err := l.configError.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
+
+// SetConfigError records that a newer configuration could not be used. The next
+// successful Reload clears it.
+func (l *Loop) SetConfigError(err error) { l.configError.Store(&err) }
+
+// Reload puts a configuration in force for every new call, or returns an error
+// and changes nothing. Calls in flight finish, and providers keep their state.
+func (l *Loop) Reload(ctx context.Context, cfg *config.Config) error {
+	l.admin.Lock()
+	defer l.admin.Unlock()
+	old := l.policy.Load()
+	next := &policy{Config: cfg, providers: map[string]*provider{}, jitter: l.opts.jitter}
+	for _, name := range slices.Sorted(maps.Keys(cfg.Providers)) {
+		p, err := l.prepare(ctx, cfg.Providers[name], old.providers[name])
+		if err != nil {
+			next.closeExcept(old)
+			return err
+		}
+		next.providers[name] = p
+	}
+	for _, name := range cfg.Priority {
+		next.priority = append(next.priority, next.providers[name])
+	}
+
+	for name, p := range next.providers {
+		p.guard.Configure(guard.Rules{
+			Concurrency: p.Concurrency, StallAfter: p.StallAfter, Circuit: cfg.Circuit, BudgetRatio: cfg.Retry.Budget.Ratio,
+		}, p.limits)
+		p.limits, l.guards[name] = nil, p.guard
+	}
+	l.policy.Store(next)
+	l.configError.Store(nil)
+	for name, p := range next.providers {
+		if !p.sameAccount(old.providers[name]) {
+			p.guard.Forgive()
+		}
+	}
+	old.closeExcept(next)
+	l.dispatcher.alarm.ring()
+	return nil
+}
+
+// prepare does all that can fail for one provider, and changes nothing in use.
+func (l *Loop) prepare(ctx context.Context, settings config.Provider, old *provider) (p *provider, err error) {
+	p = &provider{Provider: settings, guard: l.guards[settings.Name]}
+	history := l.opts.Log.Providers()
+	if p.guard == nil {
+		state, err := history.State(ctx, p.Name)
+		if err != nil {
+			return nil, err
+		}
+		p.guard = guard.New(state, l.opts.jitter)
+	}
+	for _, limit := range p.Limits {
+		loaded, err := guard.LoadLimit(ctx, history, p.Name, limit, time.Now())
+		if err != nil {
+			return nil, err
+		}
+		p.limits = append(p.limits, loaded)
+	}
+
+	if p.sameAccount(old) {
+		p.sender = old.sender
+	} else if p.sender, err = l.opts.NewSender(settings); err != nil {
+		return nil, err
+	}
+	if sizer, ok := p.sender.(providers.Sizer); ok {
+		p.Concurrency = cmp.Or(p.Concurrency, sizer.DefaultConcurrency())
+	}
+	p.Concurrency = cmp.Or(p.Concurrency, config.DefaultConcurrency)
+	return p, nil
+}
+
+// sameAccount reports whether one adapter serves for both.
+func (p *provider) sameAccount(other *provider) bool {
+	return other != nil && p.Type == other.Type && p.Settings.Equal(other.Settings)
+}
+
+// closeExcept closes the adapters that kept, which may be nil, does not share.
+func (p *policy) closeExcept(kept *policy) {
+	for name, provider := range p.providers {
+		if closer, ok := provider.sender.(io.Closer); ok && (kept == nil || !provider.sameAccount(kept.providers[name])) {
+			_ = closer.Close() // only idle connections are at stake
+		}
+	}
+}

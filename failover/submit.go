@@ -1,0 +1,121 @@
+package failover
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/mailover/mailover/deliverylog"
+)
+
+// Refusals that do not depend on what a message holds.
+var (
+	ErrUnknownProvider = errors.New("no provider has that name")
+	ErrStopping        = errors.New("the gateway is stopping")
+	ErrKeyTaken        = errors.New("the client already has a message with this idempotency key")
+)
+
+// UnfitError is a message that no provider could ever take.
+type UnfitError struct {
+	// Skipped has each provider's reason.
+	Skipped []deliverylog.Skip
+}
+
+func (e *UnfitError) Error() string {
+	reasons := make([]string, len(e.Skipped))
+	for i, skip := range e.Skipped {
+		reasons[i] = skip.Provider + ": " + skip.Detail
+	}
+	return "no provider can take this message (" + strings.Join(reasons, "; ") + ")"
+}
+
+// Receipt is the answer to one submission: its message, now on disk, or an error.
+//
+// The refusals are *UnfitError, ErrUnknownProvider, ErrKeyTaken, ErrClientFull,
+// ErrQueueFull and ErrStopping. Any other error is the log's.
+type Receipt struct {
+	Message *deliverylog.Message
+	Err     error
+}
+
+// Submit stores messages in one commit and sees to their delivery. Each is taken
+// or refused on its own.
+func (l *Loop) Submit(ctx context.Context, submissions ...deliverylog.Submission) []Receipt {
+	return l.submit(ctx, submissions, false)
+}
+
+// SubmitTogether is Submit for messages that are all taken or none. If they are
+// refused, every receipt has the same error.
+func (l *Loop) SubmitTogether(ctx context.Context, submissions ...deliverylog.Submission) []Receipt {
+	return l.submit(ctx, submissions, true)
+}
+
+func (l *Loop) submit(ctx context.Context, submissions []deliverylog.Submission, together bool) []Receipt {
+	receipts := make([]Receipt, len(submissions))
+	var admitted []*deliverylog.Change
+	var places []int
+	var err error
+	for i, s := range submissions {
+		var c *deliverylog.Change
+		if c, receipts[i].Err = l.admit(s); c != nil {
+			admitted, places = append(admitted, c), append(places, i)
+		} else if together {
+			err = receipts[i].Err
+			break
+		}
+	}
+
+	var stored []bool
+	if err == nil && len(admitted) > 0 {
+		stored, err = l.opts.Log.Insert(ctx, admitted, together)
+	}
+	for j, c := range admitted {
+		taken := err == nil && stored[j]
+		if !taken || c.After.Status.Ended() {
+			l.backlog.release(c.After.Client)
+		}
+		if taken {
+			receipts[places[j]].Message = c.After
+			l.announce(c)
+		}
+	}
+	for i, r := range receipts {
+		if r.Message == nil {
+			receipts[i].Err = cmp.Or(r.Err, err, ErrKeyTaken)
+		}
+	}
+	return receipts
+}
+
+// admit checks that a message fits some provider, and reserves room for it.
+func (l *Loop) admit(s deliverylog.Submission) (*deliverylog.Change, error) {
+	p, now := l.policy.Load(), time.Now()
+	switch {
+	case l.draining.Load():
+		return nil, ErrStopping
+	case s.Via != "" && p.providers[s.Via] == nil:
+		return nil, ErrUnknownProvider
+	}
+	c := l.opts.Log.New(s, now, p.Retry.GiveUpAfter)
+	if _, err := l.advance(c, now, false); err != nil {
+		return nil, err
+	}
+	if c.After.Reason == deliverylog.ReasonUnfit {
+		return nil, p.unfitError(c.After, s)
+	}
+	if err := l.backlog.reserve(s.Client, p.Clients[s.Client].MaxQueued, p.Queue.MaxMessages); err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+func (p *policy) unfitError(m *deliverylog.Message, s deliverylog.Submission) *UnfitError {
+	e := &UnfitError{}
+	for _, o := range p.options(m) {
+		_, why := o.fit(m, s.Mail.Recipients())
+		e.Skipped = append(e.Skipped, deliverylog.Skip{Provider: o.Name, Reason: deliverylog.SkipUnfit, Detail: why})
+	}
+	return e
+}

@@ -1,0 +1,15 @@
+// Package migrations embeds the SQL that creates and upgrades the database.
+//
+// A migration that has been released is never edited: a change is a new file.
+package migrations
+
+import (
+	"embed"
+	"io/fs"
+)
+
+//go:embed sqlite/*.sql
+var files embed.FS
+
+// SQLite returns the migrations for SQLite, named and annotated for goose.
+func SQLite() (fs.FS, error) { return fs.Sub(files, "sqlite") }

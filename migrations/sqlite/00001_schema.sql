@@ -1,0 +1,144 @@
+-- +goose Up
+
+-- Times are Unix milliseconds. Message ids sort by time, so an index that ends
+-- in one also serves "newest first", a time range and a cursor.
+
+CREATE TABLE messages (
+    id                 TEXT NOT NULL PRIMARY KEY,
+    version            INTEGER NOT NULL, -- a write names the version that it read
+
+    -- As submitted.
+    client             TEXT NOT NULL,
+    idempotency_key    TEXT,
+    fingerprint        BLOB,
+    from_name          TEXT NOT NULL,
+    from_email         TEXT NOT NULL,
+    from_folded        TEXT NOT NULL,
+    subject            TEXT NOT NULL,
+    tags               TEXT,             -- JSON
+    metadata           TEXT,             -- JSON
+    shape              TEXT NOT NULL,    -- JSON
+    urgency            TEXT NOT NULL,
+    on_unknown         TEXT NOT NULL,
+    created_at         INTEGER NOT NULL,
+    send_at            INTEGER,
+    deadline           INTEGER,          -- the client's own expires_at
+
+    -- Progress.
+    via                TEXT NOT NULL,
+    ready_at           INTEGER NOT NULL,
+    expires_at         INTEGER NOT NULL,
+    round              INTEGER NOT NULL,
+    round_start        INTEGER NOT NULL, -- these three count attempts
+    run_start          INTEGER NOT NULL,
+    resend_start       INTEGER NOT NULL,
+    stopped            TEXT NOT NULL,
+    lane               TEXT NOT NULL,
+    waiting_for        TEXT NOT NULL,
+    due_at             INTEGER,
+
+    -- Derived from the attempts at every write.
+    status             TEXT NOT NULL,
+    reason             TEXT,
+    possible_duplicate INTEGER NOT NULL,
+    updated_at         INTEGER NOT NULL,
+    ended_at           INTEGER
+) STRICT;
+
+CREATE UNIQUE INDEX messages_by_key ON messages (idempotency_key, client) WHERE idempotency_key IS NOT NULL;
+CREATE INDEX messages_by_status ON messages (status, id);
+CREATE INDEX messages_by_client ON messages (client, id);
+CREATE INDEX messages_by_from ON messages (from_folded, id);
+CREATE INDEX messages_by_reason ON messages (reason, id) WHERE reason IS NOT NULL;
+CREATE INDEX messages_duplicated ON messages (id) WHERE possible_duplicate = 1;
+
+-- Bodies are large and read once an attempt, so they stay out of the way.
+CREATE TABLE contents (
+    message_id TEXT NOT NULL PRIMARY KEY,
+    content    BLOB NOT NULL
+) STRICT;
+
+CREATE TABLE recipients (
+    message_id TEXT NOT NULL,
+    position   INTEGER NOT NULL,
+    kind       TEXT NOT NULL,
+    name       TEXT NOT NULL,
+    email      TEXT NOT NULL,
+    folded     TEXT NOT NULL,
+    status     TEXT NOT NULL,
+    provider   TEXT NOT NULL,
+    PRIMARY KEY (message_id, position)
+) STRICT, WITHOUT ROWID;
+
+CREATE INDEX recipients_by_email ON recipients (folded, message_id);
+CREATE INDEX recipients_by_status ON recipients (status, message_id);
+
+CREATE TABLE tags (
+    tag        TEXT NOT NULL,
+    message_id TEXT NOT NULL,
+    PRIMARY KEY (tag, message_id)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE attempts (
+    message_id          TEXT NOT NULL,
+    number              INTEGER NOT NULL,
+    provider            TEXT NOT NULL,
+    skipped             TEXT,             -- JSON
+    started_at          INTEGER NOT NULL,
+
+    ended_at            INTEGER,
+    outcome             TEXT NOT NULL,    -- empty while the call is in flight
+    code                TEXT NOT NULL,
+    detail              TEXT NOT NULL,
+    recipients          TEXT NOT NULL,    -- JSON
+    provider_message_id TEXT,
+    notes               TEXT,             -- JSON
+    revised_from        TEXT NOT NULL,
+    revised_at          INTEGER,
+    lookups             INTEGER NOT NULL,
+    lookup_at           INTEGER,
+    PRIMARY KEY (message_id, number)
+) STRICT;
+
+CREATE INDEX attempts_by_time ON attempts (started_at, message_id, number);
+CREATE INDEX attempts_by_provider ON attempts (provider, started_at, message_id, number);
+CREATE INDEX attempts_by_outcome ON attempts (outcome, started_at, message_id, number);
+CREATE INDEX attempts_by_provider_and_message ON attempts (provider, message_id);
+CREATE INDEX attempts_by_provider_message_id ON attempts (provider_message_id, message_id) WHERE provider_message_id IS NOT NULL;
+CREATE INDEX attempts_to_look_up ON attempts (outcome, lookup_at) WHERE lookup_at IS NOT NULL;
+
+-- One row for each queued message, so that the work to do is found without
+-- touching the log, however long that grows.
+CREATE TABLE queue (
+    message_id TEXT NOT NULL PRIMARY KEY,
+    client     TEXT NOT NULL,
+    lane       TEXT NOT NULL,
+    due_at     INTEGER NOT NULL,
+    ready_at   INTEGER NOT NULL,
+    expires_at INTEGER NOT NULL
+) STRICT, WITHOUT ROWID;
+
+CREATE INDEX queue_by_lane ON queue (lane, due_at, message_id);
+CREATE INDEX queue_by_age ON queue (ready_at);
+CREATE INDEX queue_by_expiry ON queue (expires_at);
+
+-- What a restart must not forget about a provider.
+CREATE TABLE providers (
+    name       TEXT NOT NULL PRIMARY KEY,
+    paused     INTEGER NOT NULL DEFAULT 0,
+    rest_until INTEGER
+) STRICT, WITHOUT ROWID;
+
+-- Recipients that a provider took or may have taken, for each day in UTC.
+CREATE TABLE usage (
+    provider   TEXT NOT NULL,
+    day        INTEGER NOT NULL,
+    recipients INTEGER NOT NULL,
+    PRIMARY KEY (provider, day)
+) STRICT, WITHOUT ROWID;
+
+-- One row, rewritten to learn whether a disk that failed takes writes again.
+CREATE TABLE health (
+    id         INTEGER NOT NULL PRIMARY KEY,
+    checked_at INTEGER NOT NULL
+) STRICT;
