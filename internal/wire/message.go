@@ -1,0 +1,114 @@
+package wire
+
+import "time"
+
+// Message is the record of one mail, without its bodies.
+type Message struct {
+	ID                string    `json:"id"`
+	Status            string    `json:"status"`
+	Reason            string    `json:"reason,omitempty" doc:"Why the message went no further."`
+	WaitingFor        string    `json:"waiting_for,omitempty" doc:"Why the message is queued."`
+	NextAttemptAt     time.Time `json:"next_attempt_at,omitzero" doc:"The earliest that a queued message is next tried."`
+	PossibleDuplicate bool      `json:"possible_duplicate" doc:"Whether a recipient may get more than one copy."`
+
+	Client         string            `json:"client"`
+	IdempotencyKey string            `json:"idempotency_key,omitempty"`
+	From           Address           `json:"from"`
+	Subject        string            `json:"subject"`
+	Tags           []string          `json:"tags"`
+	Metadata       map[string]string `json:"metadata"`
+	Urgency        string            `json:"urgency"`
+	OnUnknown      string            `json:"on_unknown"`
+	Via            string            `json:"via,omitempty"`
+
+	CreatedAt time.Time `json:"created_at"`
+	SendAt    time.Time `json:"send_at,omitzero"`
+	ExpiresAt time.Time `json:"expires_at"`
+	UpdatedAt time.Time `json:"updated_at"`
+	EndedAt   time.Time `json:"ended_at,omitzero"`
+
+	Recipients []Recipient `json:"recipients"`
+	Attempts   []Attempt   `json:"attempts"`
+}
+
+// Address is a mailbox and the name shown beside it.
+type Address struct {
+	Email string `json:"email"`
+	Name  string `json:"name,omitempty"`
+}
+
+// Recipient is an address on a message, and how far the mail got for it.
+type Recipient struct {
+	Email    string `json:"email"`
+	Name     string `json:"name,omitempty"`
+	Kind     string `json:"kind" enum:"to,cc,bcc"`
+	Status   string `json:"status"`
+	Provider string `json:"provider,omitempty" doc:"The provider that took, may have taken or rejected the mail."`
+	Code     string `json:"code,omitempty" doc:"From the last reply for this recipient alone."`
+	Detail   string `json:"detail,omitempty" doc:"From the last reply for this recipient alone."`
+}
+
+// Attempt is one call to one provider.
+type Attempt struct {
+	ID        string `json:"id"`
+	MessageID string `json:"message_id"`
+	Number    int    `json:"number"`
+	Provider  string `json:"provider"`
+
+	Outcome           string `json:"outcome,omitempty" doc:"Absent while the call is in flight."`
+	Code              string `json:"code,omitempty" doc:"The provider's status or reply code."`
+	Detail            string `json:"detail,omitempty" doc:"The provider's own words."`
+	ProviderMessageID string `json:"provider_message_id,omitempty"`
+
+	StartedAt   time.Time `json:"started_at"`
+	DurationMS  *int64    `json:"duration_ms,omitempty" doc:"Absent while the call is in flight."`
+	RevisedFrom string    `json:"revised_from,omitempty" doc:"The first outcome, if evidence has changed it."`
+	RevisedAt   time.Time `json:"revised_at,omitzero"`
+
+	Recipients []AttemptRecipient `json:"recipients"`
+	Skipped    []Skip             `json:"skipped" doc:"The providers that were passed over for this one."`
+	Notes      []string           `json:"notes"`
+}
+
+// AttemptRecipient is what an attempt proved for one recipient.
+type AttemptRecipient struct {
+	Email   string `json:"email"`
+	Outcome string `json:"outcome,omitempty"`
+	Code    string `json:"code,omitempty"`
+	Detail  string `json:"detail,omitempty"`
+}
+
+// Skip is a provider that was passed over.
+type Skip struct {
+	Provider string `json:"provider"`
+	Reason   string `json:"reason"`
+	Detail   string `json:"detail,omitempty"`
+}
+
+// Content is the reply to GET /v1/messages/{id}/content: the mail itself.
+type Content struct {
+	From    Address   `json:"from"`
+	To      []Address `json:"to"`
+	Cc      []Address `json:"cc"`
+	Bcc     []Address `json:"bcc"`
+	ReplyTo []Address `json:"reply_to"`
+
+	Subject     string            `json:"subject"`
+	Text        string            `json:"text"`
+	HTML        string            `json:"html"`
+	Attachments []Attachment      `json:"attachments"`
+	Headers     map[string]string `json:"headers" doc:"The sender's own, with the Message-ID and Date of every attempt."`
+}
+
+// Batch is the reply to POST /v1/messages/batch.
+type Batch struct {
+	Data []BatchResult `json:"data" doc:"A result for each message, in the order of the request."`
+}
+
+// BatchResult has either a message or a problem.
+type BatchResult struct {
+	Status   int      `json:"status" doc:"The HTTP status that the message would have had alone."`
+	Replayed bool     `json:"replayed,omitempty"`
+	Message  *Message `json:"message,omitempty"`
+	Problem  *Problem `json:"problem,omitempty"`
+}
