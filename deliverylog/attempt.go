@@ -12,6 +12,10 @@ import (
 // maxDetail bounds, in bytes, what one reply can add to the log.
 const maxDetail = 2000
 
+// NotCalled begins the Detail of an attempt that a fault of the gateway's own
+// kept from its provider.
+const NotCalled = "not called: "
+
 // Attempt is one call to one provider. It is stored before the call is made.
 type Attempt struct {
 	MessageID string
@@ -76,6 +80,9 @@ func (a *Attempt) ID() string { return a.MessageID + "-" + strconv.Itoa(a.Number
 
 // InFlight reports whether the call has yet to end.
 func (a *Attempt) InFlight() bool { return a.EndedAt.IsZero() }
+
+// Called reports whether the attempt's outcome says anything about its provider.
+func (a *Attempt) Called() bool { return !strings.HasPrefix(a.Detail, NotCalled) }
 
 // InDoubt reports whether the call ended with no verdict for some recipient.
 func (a *Attempt) InDoubt() bool {

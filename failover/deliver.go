@@ -32,7 +32,7 @@ func (l *Loop) deliver(m *deliverylog.Message, d decision) {
 
 // notCalled ends an attempt for a fault of ours, which the guard never hears of.
 func notCalled(m *deliverylog.Message, cause error) deliverylog.End {
-	reply := providers.Reply{Outcome: providers.Unavailable, Detail: "not called: " + cause.Error()}
+	reply := providers.Reply{Outcome: providers.Unavailable, Detail: deliverylog.NotCalled + cause.Error()}
 	if errors.Is(cause, deliverylog.ErrCorrupt) || errors.Is(cause, deliverylog.ErrNotFound) {
 		reply.Outcome = providers.Unfit
 	}

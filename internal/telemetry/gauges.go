@@ -1,0 +1,139 @@
+package telemetry
+
+import (
+	"context"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"golang.org/x/sync/singleflight"
+
+	"github.com/mailover/mailover/deliverylog"
+	"github.com/mailover/mailover/failover"
+)
+
+// databaseTimeout is well inside Prometheus's default scrape timeout of 10 s.
+const databaseTimeout = 2 * time.Second
+
+// gauges is a collector whose values are read at each scrape.
+type gauges struct {
+	descs   []*prometheus.Desc
+	collect func(setFunc)
+}
+
+type setFunc func(gauge *prometheus.Desc, value float64, labels ...string)
+
+func (g *gauges) add(name, help string, labels ...string) *prometheus.Desc {
+	desc := prometheus.NewDesc(prefix+name, help, labels, nil)
+	g.descs = append(g.descs, desc)
+	return desc
+}
+
+func (g *gauges) Describe(out chan<- *prometheus.Desc) {
+	for _, desc := range g.descs {
+		out <- desc
+	}
+}
+
+func (g *gauges) Collect(out chan<- prometheus.Metric) {
+	g.collect(func(gauge *prometheus.Desc, value float64, labels ...string) {
+		out <- prometheus.MustNewConstMetric(gauge, prometheus.GaugeValue, value, labels...)
+	})
+}
+
+func oneIf(condition bool) float64 {
+	if condition {
+		return 1
+	}
+	return 0
+}
+
+// newLoopGauges reports what the loop holds in memory.
+func newLoopGauges(loop *failover.Loop) *gauges {
+	g := &gauges{}
+	var (
+		depth        = g.add("queue_depth", "Messages that are waiting.")
+		configBroken = g.add("config_broken", "1 if the configuration file cannot be used and an older one is in force.")
+		inFlight     = g.add("provider_calls_in_flight", "Calls being made now.", "provider")
+		workingLimit = g.add("provider_working_limit", "Calls allowed at once now, up to the provider's concurrency.", "provider")
+		circuit      = g.add("provider_circuit_state", "1 for the state that the circuit is in.", "provider", "state")
+		paused       = g.add("provider_paused", "1 if an operator has paused the provider.", "provider")
+		stalled      = g.add("provider_stalled", "1 if the provider has stopped answering.", "provider")
+		limitLeft    = g.add("provider_limit_remaining", "Recipients left of a configured limit.", "provider", "period")
+	)
+	g.collect = func(set setFunc) {
+		set(depth, float64(loop.Queued()))
+		set(configBroken, oneIf(loop.ConfigError() != nil))
+		for _, p := range loop.Providers() {
+			set(inFlight, float64(p.InFlight), p.Name)
+			set(workingLimit, float64(p.WorkingLimit), p.Name)
+			set(paused, oneIf(p.Paused), p.Name)
+			set(stalled, oneIf(p.Stalled), p.Name)
+			for _, state := range []failover.Circuit{failover.CircuitClosed, failover.CircuitOpen, failover.CircuitHalfOpen} {
+				set(circuit, oneIf(p.Circuit == state), p.Name, string(state))
+			}
+			for _, limit := range p.Limits {
+				set(limitLeft, float64(limit.Left), p.Name, string(limit.Period))
+			}
+		}
+	}
+	return g
+}
+
+// newLogGauges reports what takes a query. A value that cannot be read is left
+// out, since a zero would be good news.
+func newLogGauges(log *deliverylog.Log) *gauges {
+	g := &gauges{}
+	var (
+		age         = g.add("queue_age_seconds", "How long the oldest queued message has been ready to go.")
+		deadLetters = g.add("dead_letters", "Messages in the log whose status is failed.")
+		writable    = g.add("database_writable", "1 if the database takes writes.")
+		queries     singleflight.Group
+	)
+	g.collect = func(set setFunc) {
+		awaitAge := ask(&queries, "age", func(ctx context.Context) (float64, error) {
+			d, err := log.Queue().Age(ctx, time.Now())
+			return d.Seconds(), err
+		})
+		awaitDead := ask(&queries, "dead", func(ctx context.Context) (float64, error) {
+			n, err := log.Search().Count(ctx, deliverylog.Failed)
+			return float64(n), err
+		})
+		awaitCheck := ask(&queries, "check", func(ctx context.Context) (float64, error) { return 1, log.Check(ctx) })
+
+		if seconds, ok := awaitAge(); ok {
+			set(age, seconds)
+		}
+		if n, ok := awaitDead(); ok {
+			set(deadLetters, n)
+		}
+		_, ok := awaitCheck()
+		set(writable, oneIf(ok))
+	}
+	return g
+}
+
+// ask starts a query and returns a function that waits for it, up to
+// databaseTimeout from now. No context interrupts a disk that hangs, so scrapes
+// share a query that is still running instead of piling up more.
+func ask(queries *singleflight.Group, name string, query func(context.Context) (float64, error)) func() (float64, bool) {
+	timeout := time.After(databaseTimeout)
+	answer := queries.DoChan(name, func() (any, error) {
+		ctx, cancel := context.WithTimeout(context.Background(), databaseTimeout)
+		defer cancel()
+		return query(ctx)
+	})
+	return func() (float64, bool) {
+		var result singleflight.Result
+		select {
+		case result = <-answer:
+		case <-timeout:
+			// It may have come while the scrape waited for another.
+			if len(answer) == 0 {
+				return 0, false
+			}
+			result = <-answer
+		}
+		value, _ := result.Val.(float64)
+		return value, result.Err == nil
+	}
+}

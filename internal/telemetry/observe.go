@@ -1,0 +1,87 @@
+package telemetry
+
+import (
+	"slices"
+
+	"github.com/mailover/mailover/deliverylog"
+	"github.com/mailover/mailover/providers"
+)
+
+// RetryRefused implements failover.Observer.
+func (m *Metrics) RetryRefused(provider string) { m.retryRefusals.WithLabelValues(provider).Inc() }
+
+// Changed implements failover.Observer. One change can end an attempt and start
+// the next, so it compares every attempt.
+func (m *Metrics) Changed(before, after *deliverylog.Message) {
+	if before == nil {
+		m.accepted.Inc()
+		before = &deliverylog.Message{}
+	}
+	for i := range after.Attempts {
+		a := &after.Attempts[i]
+		switch {
+		case i >= len(before.Attempts):
+			m.attemptStarted(before, after, a)
+		case a.InFlight():
+		case before.Attempts[i].InFlight():
+			m.attemptEnded(after, a)
+		case before.Attempts[i].Outcome != a.Outcome:
+			m.attemptRevised(after, a, before.Attempts[i].Outcome)
+		}
+	}
+	if after.PossibleDuplicate && !before.PossibleDuplicate {
+		m.duplicates.Inc()
+	}
+	if after.Status.Ended() && after.Status != before.Status {
+		m.ended.WithLabelValues(string(after.Status), string(after.Reason)).Inc()
+	}
+}
+
+func (m *Metrics) attemptStarted(before, after *deliverylog.Message, a *deliverylog.Attempt) {
+	due := before.DueAt
+	if due.IsZero() || due.After(a.StartedAt) {
+		due = a.StartedAt // it went straight on, without queueing
+	}
+	m.slotWait.WithLabelValues(a.Provider).Observe(a.StartedAt.Sub(due).Seconds())
+
+	for _, skip := range a.Skipped {
+		m.skips.WithLabelValues(skip.Provider, string(skip.Reason)).Inc()
+	}
+	if round := after.ThisRound(); len(round) > 1 {
+		if last := &round[len(round)-2]; last.Provider != a.Provider && last.Called() {
+			m.failovers.WithLabelValues(last.Provider, a.Provider).Inc()
+		}
+	}
+}
+
+func (m *Metrics) attemptEnded(message *deliverylog.Message, a *deliverylog.Attempt) {
+	if !a.Called() {
+		m.uncalled.WithLabelValues(a.Provider).Inc()
+		return
+	}
+	m.attempts.WithLabelValues(a.Provider, a.Outcome.String()).Inc()
+	// A recovered attempt lasted as long as the gateway was down.
+	if !a.StartedAt.Before(m.since) {
+		m.latency.WithLabelValues(a.Provider, a.Outcome.String()).Observe(max(0, a.EndedAt.Sub(a.StartedAt)).Seconds())
+	}
+	if isRetry(message, a) {
+		m.retries.WithLabelValues(a.Provider).Inc()
+		if a.Outcome == providers.Accepted {
+			m.retryRescues.WithLabelValues(a.Provider).Inc()
+		}
+	}
+}
+
+func (m *Metrics) attemptRevised(message *deliverylog.Message, a *deliverylog.Attempt, was providers.Outcome) {
+	m.revisions.WithLabelValues(a.Provider, was.String(), a.Outcome.String()).Inc()
+	if a.Outcome == providers.Accepted && isRetry(message, a) {
+		m.retryRescues.WithLabelValues(a.Provider).Inc()
+	}
+}
+
+// isRetry ignores rejections: the call after one is for the other recipients.
+func isRetry(message *deliverylog.Message, a *deliverylog.Attempt) bool {
+	return slices.ContainsFunc(message.Run(), func(earlier deliverylog.Attempt) bool {
+		return earlier.Number < a.Number && earlier.Provider == a.Provider && earlier.Called() && earlier.Outcome != providers.Rejected
+	})
+}
