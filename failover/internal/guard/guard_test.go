@@ -1,0 +1,234 @@
+package guard
+
+import (
+	"context"
+	"testing"
+	"time"
+
+	"github.com/mailover/mailover/config"
+	"github.com/mailover/mailover/deliverylog"
+	"github.com/mailover/mailover/providers"
+)
+
+// bench is a guard with a clock.
+type bench struct {
+	*Guard
+	t   *testing.T
+	now time.Time
+}
+
+var one = Ask{Recipients: 1}
+
+type noHistory struct{}
+
+func (noHistory) Calls(context.Context, string, time.Time) ([]deliverylog.Call, error) {
+	return nil, nil
+}
+func (noHistory) Used(context.Context, string, time.Time) (int, error) { return 0, nil }
+
+func newBench(t *testing.T, limits ...config.Limit) *bench {
+	b := &bench{
+		Guard: New(deliverylog.ProviderState{}, func(time.Duration) time.Duration { return 0 }),
+		t:     t, now: time.Date(2026, time.January, 31, 23, 0, 0, 0, time.UTC),
+	}
+	b.configure(64, limits...)
+	return b
+}
+
+func (b *bench) configure(concurrency int, limits ...config.Limit) {
+	var loaded []*Limit
+	for _, limit := range limits {
+		l, err := LoadLimit(b.t.Context(), noHistory{}, "p", limit, b.now)
+		if err != nil {
+			b.t.Fatal(err)
+		}
+		loaded = append(loaded, l)
+	}
+	b.Configure(Rules{Concurrency: concurrency, StallAfter: 3 * time.Second, Circuit: config.Default().Circuit, BudgetRatio: 0.1}, loaded)
+}
+
+func (b *bench) admit(ask Ask) *Permit {
+	b.t.Helper()
+	permit, refusal := b.Admit(ask, b.now)
+	if permit == nil {
+		b.t.Fatalf("refused: %+v", refusal)
+	}
+	return permit
+}
+
+func (b *bench) end(p *Permit, outcome providers.Outcome) Effect {
+	call := Call{Result: providers.Result{Reply: providers.Reply{Outcome: outcome}}, TimedOut: outcome == providers.Unknown}
+	if outcome.MayHaveGone() {
+		call.Used = p.ask.Recipients
+	}
+	return p.End(call, b.now)
+}
+
+func (b *bench) calls(n int, outcomes ...providers.Outcome) {
+	b.t.Helper()
+	for range n {
+		for _, outcome := range outcomes {
+			b.end(b.admit(one), outcome)
+		}
+	}
+}
+
+// refuses checks a refusal and its wait, then lets that wait pass.
+func (b *bench) refuses(ask Ask, reason deliverylog.SkipReason, wait time.Duration) {
+	b.t.Helper()
+	want := Refusal{Reason: reason}
+	if wait > 0 {
+		want.Until = b.now.Add(wait)
+	}
+	if got := b.Check(ask, b.now); got != want {
+		b.t.Fatalf("at %v got %+v, want %+v", b.now, got, want)
+	}
+	b.now = b.now.Add(wait)
+}
+
+func (b *bench) working(want int) {
+	b.t.Helper()
+	if got := b.Status(b.now).WorkingLimit; got != want {
+		b.t.Errorf("working limit = %d, want %d", got, want)
+	}
+}
+
+func TestOpenTimeDoublesToItsCapAndSuccessResetsIt(t *testing.T) {
+	b := newBench(t)
+	b.calls(4, providers.Unavailable)
+	for _, seconds := range []time.Duration{5, 10, 20, 40, 80, 120, 120} {
+		b.calls(1, providers.Unavailable)
+		b.refuses(one, deliverylog.SkipCircuitOpen, seconds*time.Second)
+	}
+	b.calls(1, providers.Accepted, providers.AccountError)
+	b.refuses(one, deliverylog.SkipCircuitOpen, 5*time.Second)
+}
+
+func TestJitterOnlyShortensLaterCooldowns(t *testing.T) {
+	most := func(bound time.Duration) time.Duration { return bound - 1 }
+	for earlier, want := range map[int]time.Duration{0: 5 * time.Second, 1: 7500 * time.Millisecond, 500: 90 * time.Second} {
+		if got := cooldown(config.Default().Circuit, earlier, most); got != want {
+			t.Errorf("cooldown after %d = %v, want %v", earlier, got, want)
+		}
+	}
+}
+
+func TestCircuitOpensOnHalfOfTwentyRecentCalls(t *testing.T) {
+	b := newBench(t)
+	b.calls(9, providers.Accepted, providers.Unavailable)
+	b.now = b.now.Add(31 * time.Second)
+	b.calls(10, providers.Accepted, providers.Unavailable)
+	b.refuses(one, deliverylog.SkipCircuitOpen, 5*time.Second)
+}
+
+func TestOneProbeAtATimeAndOldCallsDoNotCount(t *testing.T) {
+	b := newBench(t)
+	oldSuccess, oldFailure := b.admit(one), b.admit(one)
+	b.calls(1, providers.AccountError)
+	b.end(oldSuccess, providers.Accepted)
+	b.refuses(one, deliverylog.SkipCircuitOpen, 5*time.Second)
+
+	b.admit(one).Return(b.now)
+	b.calls(1, providers.Unfit)
+	probe := b.admit(one)
+	b.refuses(one, deliverylog.SkipCircuitOpen, 0)
+	if !b.end(probe, providers.Accepted).Recovered {
+		t.Error("a good probe did not close the circuit")
+	}
+	b.end(oldFailure, providers.AccountError)
+	b.refuses(one, "", 0)
+}
+
+func TestRestObeysRetryAfterUpToADayOrElseDoubles(t *testing.T) {
+	b := newBench(t)
+	first, second := b.admit(one), b.admit(one)
+	b.end(first, providers.Throttled)
+	b.end(second, providers.Throttled)
+	b.refuses(one, deliverylog.SkipResting, 5*time.Second)
+	b.calls(1, providers.Throttled)
+	b.refuses(one, deliverylog.SkipResting, 10*time.Second)
+	b.calls(1, providers.Accepted, providers.Throttled)
+	b.refuses(one, deliverylog.SkipResting, 5*time.Second)
+
+	year := providers.Result{Reply: providers.Reply{Outcome: providers.Unavailable}, RetryAfter: 365 * 24 * time.Hour}
+	b.admit(one).End(Call{Result: year}, b.now)
+	b.refuses(one, deliverylog.SkipResting, 24*time.Hour)
+}
+
+func TestWorkingLimitHalvesOnceForCallsThatFailTogether(t *testing.T) {
+	b := newBench(t)
+	for _, p := range []*Permit{b.admit(one), b.admit(one), b.admit(one)} {
+		b.end(p, providers.Unknown)
+	}
+	b.working(32)
+	b.calls(1, providers.Unknown)
+	b.working(16)
+	b.configure(100)
+	b.working(16)
+	b.calls(80, providers.Accepted)
+	b.working(26)
+	b.calls(1000, providers.Accepted)
+	b.working(100)
+	b.configure(4)
+	b.working(4)
+}
+
+func TestLargeMailIsBoundedInBytesAndSmallMailPassesIt(t *testing.T) {
+	b := newBench(t)
+	large := Ask{Recipients: 1, Size: 30 << 20}
+	first := b.admit(large)
+	b.refuses(large, deliverylog.SkipFull, 0)
+	b.admit(one)
+	b.end(first, providers.Accepted)
+	b.admit(Ask{Recipients: 1, Size: 60 << 20})
+}
+
+func TestAnyAnswerEndsAStall(t *testing.T) {
+	b := newBench(t)
+	b.admit(one)
+	b.now = b.now.Add(3 * time.Second)
+	b.calls(1, providers.Unknown)
+	if !b.Status(b.now).Stalled {
+		t.Error("a timeout counted as an answer")
+	}
+	b.calls(1, providers.Accepted)
+	if b.Status(b.now).Stalled {
+		t.Error("still stalled after an answer")
+	}
+}
+
+func TestRetriesCostATokenUnlessAccepted(t *testing.T) {
+	b := newBench(t)
+	repeat := Ask{Recipients: 1, Repeat: true}
+	for range 20 {
+		b.end(b.admit(repeat), providers.Accepted)
+		b.admit(repeat).Return(b.now)
+		b.end(b.admit(repeat), providers.Unavailable)
+	}
+	b.refuses(repeat, deliverylog.SkipBudget, time.Second)
+	b.end(b.admit(repeat), providers.Unavailable)
+	b.calls(11, providers.Accepted)
+	b.refuses(repeat, "", 0)
+}
+
+func TestSlidingLimitCountsEveryCallFromItsArrival(t *testing.T) {
+	b := newBench(t, config.Limit{Count: 10, Period: config.Minute})
+	b.end(b.admit(Ask{Recipients: 4}), providers.Unavailable)
+	b.now = b.now.Add(10 * time.Second)
+	b.admit(Ask{Recipients: 6}).Return(b.now)
+	b.admit(Ask{Recipients: 6})
+	b.configure(64, config.Limit{Count: 11, Period: config.Minute})
+	b.refuses(Ask{Recipients: 5}, deliverylog.SkipLimit, 50*time.Second)
+	b.refuses(Ask{Recipients: 3, Bulk: true}, deliverylog.SkipLimit, 10*time.Second+transit)
+	b.admit(Ask{Recipients: 11, Bulk: true})
+}
+
+func TestMonthlyQuotaCountsWhatWasTakenAndResetsInUTC(t *testing.T) {
+	b := newBench(t, config.Limit{Count: 2, Period: config.Month})
+	b.calls(1, providers.Unavailable, providers.Unknown)
+	straddling := b.admit(one)
+	b.refuses(one, deliverylog.SkipLimit, time.Hour)
+	b.calls(2, providers.Accepted)
+	b.end(straddling, providers.Unavailable)
+	b.refuses(one, deliverylog.SkipLimit, 28*24*time.Hour)
+}

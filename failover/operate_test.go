@@ -1,0 +1,196 @@
+package failover
+
+import (
+	"database/sql"
+	"errors"
+	"testing"
+	"time"
+
+	"github.com/mailover/mailover/config"
+	"github.com/mailover/mailover/deliverylog"
+	"github.com/mailover/mailover/email"
+	"github.com/mailover/mailover/providers"
+)
+
+func refused(t *testing.T, err error) {
+	t.Helper()
+	if _, ok := errors.AsType[*deliverylog.IllegalError](err); !ok {
+		t.Errorf("got %v, want a refusal", err)
+	}
+}
+
+func TestCancelWorksOnlyBeforeTheCall(t *testing.T) {
+	scenario(t, func(t *testing.T, g *gateway) {
+		g.provider("a", concurrency(1))
+		g.a.set(answerAfter(time.Second, accepted))
+		ids := g.submitMany(3)
+		stale := g.get(ids[2])
+		_, err := g.Cancel(t.Context(), g.get(ids[1]))
+		g.must(err)
+		pass(time.Second)
+		_, err = g.Cancel(t.Context(), stale)
+		refused(t, err)
+		pass(time.Minute)
+		g.expect(ids[1], "→ canceled")
+		g.expect(ids[2], "a:accepted → sent")
+		equal(t, "calls", len(g.a.seen()), 2)
+	})
+}
+
+func TestRetryStartsAfreshButKeepsTheClientsDeadline(t *testing.T) {
+	scenario(t, func(t *testing.T, g *gateway) {
+		g.cfg.Priority = []string{"a"}
+		g.a.set(answer(reply(providers.Unfit, "403")))
+		id, brief := g.submit(), g.submit(expiresIn(time.Hour))
+		g.a.set(up)
+		pass(48 * time.Hour)
+		_, err := g.Retry(t.Context(), g.get(brief), RetryOptions{Force: true})
+		refused(t, err)
+		_, err = g.Retry(t.Context(), g.get(id), RetryOptions{})
+		g.must(err)
+		g.expect(id, "a:unfit a:accepted → sent")
+
+		_, err = g.Retry(t.Context(), g.get(id), RetryOptions{})
+		refused(t, err)
+		_, err = g.Retry(t.Context(), g.get(id), RetryOptions{Force: true, Via: "nobody"})
+		equal(t, "error", err, ErrUnknownProvider)
+		_, err = g.Retry(t.Context(), g.get(id), RetryOptions{Force: true, Via: "c"})
+		g.must(err)
+		g.expect(id, "a:unfit a:accepted c:accepted → sent flagged")
+	})
+}
+
+func TestOperatorSettlesUncertainMail(t *testing.T) {
+	scenario(t, func(t *testing.T, g *gateway) {
+		g.a.set(answer(reply(providers.Unknown, "504")))
+		ids := g.submitMany(3, hold)
+		g.a.set(up)
+		for i, sent := range []bool{true, false} {
+			_, err := g.Resolve(t.Context(), g.get(ids[i]), sent)
+			g.must(err)
+		}
+		g.expect(ids[0], "a:unknown>accepted → sent")
+		g.expect(ids[1], "a:unknown>unavailable → failed resolved")
+
+		_, err := g.Retry(t.Context(), g.get(ids[1]), RetryOptions{})
+		g.must(err)
+		g.expect(ids[1], "a:unknown>unavailable a:accepted → sent")
+		_, err = g.Retry(t.Context(), g.get(ids[2]), RetryOptions{Force: true})
+		g.must(err)
+		g.expect(ids[2], "a:unknown a:accepted → sent flagged")
+	})
+}
+
+func TestReloadMovesQueuedMailAndKeepsState(t *testing.T) {
+	scenario(t, func(t *testing.T, g *gateway) {
+		g.cfg.Priority = []string{"a"}
+		g.a.set(answer(reply(providers.AccountError, "401")))
+		g.submit()
+		id := g.submit()
+		g.cfg.Priority = []string{"c", "a"}
+		g.reload()
+		g.expect(id, "c:accepted → sent")
+		equal(t, "circuit of an unchanged provider", g.status("a").Circuit, CircuitOpen)
+
+		g.provider("a", func(p *config.Provider) { p.Type = "mended" })
+		g.reload()
+		equal(t, "circuit of a changed provider", g.status("a").Circuit, CircuitClosed)
+	})
+}
+
+func TestFailedReloadChangesNothing(t *testing.T) {
+	scenario(t, func(t *testing.T, g *gateway) {
+		g.start()
+		broken := g.cfg
+		broken.Priority, broken.Providers = []string{"z"}, map[string]config.Provider{"z": {Name: "z"}}
+		if g.Reload(t.Context(), &broken) == nil {
+			t.Error("a provider that cannot be built was put in force")
+		}
+		g.expect(g.submit(), "a:accepted → sent")
+	})
+}
+
+func TestPauseSurvivesARestart(t *testing.T) {
+	scenario(t, func(t *testing.T, g *gateway) {
+		g.cfg.Priority = []string{"a"}
+		g.start()
+		_, err := g.SetPaused(t.Context(), "a", true)
+		g.must(err)
+		g.crash()
+		id := g.submit()
+		g.expect(id, "→ queued provider")
+		_, err = g.SetPaused(t.Context(), "a", false)
+		g.must(err)
+		g.expect(id, "a:accepted → sent")
+	})
+}
+
+func TestAwaitEndsWithTheMessageOrTheWait(t *testing.T) {
+	scenario(t, func(t *testing.T, g *gateway) {
+		g.a.set(answerAfter(2*time.Second, accepted))
+		id, start := g.submit(), time.Now()
+		for _, want := range []deliverylog.Status{deliverylog.Sending, deliverylog.Sent, deliverylog.Sent} {
+			m, err := g.Await(t.Context(), id, 1500*time.Millisecond)
+			g.must(err)
+			equal(t, "status", m.Status, want)
+		}
+		equal(t, "waited", time.Since(start), 2*time.Second)
+	})
+}
+
+func TestQueueBoundsHoldAcrossARestart(t *testing.T) {
+	scenario(t, func(t *testing.T, g *gateway) {
+		g.cfg.Queue.MaxMessages, g.cfg.Clients = 3, map[string]config.Client{"shop": {MaxQueued: 2}}
+		news := submission(sendIn(time.Hour), func(s *deliverylog.Submission) { s.Client = "news" })
+		g.submitMany(2, sendIn(time.Hour))
+		g.crash()
+		receipts := g.try(submission(), news, news)
+		for i, want := range []error{ErrClientFull, nil, ErrQueueFull} {
+			equal(t, "refusal", receipts[i].Err, want)
+		}
+		pass(time.Hour)
+		g.submitMany(2)
+	})
+}
+
+func TestMessagesSubmittedTogetherAreAllTakenOrNone(t *testing.T) {
+	scenario(t, func(t *testing.T, g *gateway) {
+		g.cfg.Priority = []string{"a"}
+		g.provider("a", limit(1, config.Hour))
+		keyed := submission(sendIn(time.Hour), func(s *deliverylog.Submission) { s.IdempotencyKey = "k" })
+		g.must(g.try(keyed)[0].Err)
+		for _, r := range g.SubmitTogether(t.Context(), submission(), keyed) {
+			equal(t, "refusal", r.Err, ErrKeyTaken)
+		}
+		tooMany := submission(func(s *deliverylog.Submission) { s.Mail.Cc = []email.Address{{Email: "bo@example.com"}} })
+		for _, r := range g.SubmitTogether(t.Context(), submission(), tooMany, submission()) {
+			equal(t, "refusal", r.Err.Error(), "no provider can take this message (a: 2 recipients are more than its limit of 1/hour)")
+		}
+		pass(time.Minute)
+		equal(t, "calls", len(g.a.seen()), 0)
+		equal(t, "queued", g.Queued(), 1)
+	})
+}
+
+func TestVerdictIsKeptAndNothingIsClaimedWhileTheLogFails(t *testing.T) {
+	scenario(t, func(t *testing.T, g *gateway) {
+		g.provider("a", concurrency(1))
+		g.a.set(answerAfter(time.Second, accepted))
+		ids := g.submitMany(3)
+		db, err := sql.Open("sqlite3", g.path)
+		g.must(err)
+		defer func() { g.must(db.Close()) }()
+		_, err = db.Exec(`CREATE TRIGGER fault BEFORE UPDATE ON attempts BEGIN SELECT RAISE(ABORT, 'disk fault'); END`)
+		g.must(err)
+
+		pass(time.Minute)
+		// A claim may have been under way when the first verdict failed.
+		g.expect(ids[2], "→ queued provider")
+		_, err = db.Exec(`DROP TRIGGER fault`)
+		g.must(err)
+		pass(time.Minute)
+		g.expect(ids[0], "a:accepted → sent")
+		equal(t, "duration", g.get(ids[0]).Attempts[0].EndedAt.Sub(g.get(ids[0]).Attempts[0].StartedAt), time.Second)
+		equal(t, "calls", len(g.a.seen())+len(g.b.seen()), 3)
+	})
+}
