@@ -1,17 +1,37 @@
 // Package api is the gateway's HTTP API.
+//
+// It answers 202 only for a message that is on disk. Every error is an RFC 9457
+// problem with a stable code, and none repeats the content of a request. What a
+// request can hold, in memory and in time, is bounded.
 package api
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
+	"sync/atomic"
 	"time"
 
 	"github.com/go-chi/chi/v5"
 
+	"github.com/mailover/mailover/api/internal/intake"
 	"github.com/mailover/mailover/deliverylog"
 	"github.com/mailover/mailover/failover"
+)
+
+const (
+	headerTimeout  = 10 * time.Second
+	maxHeaderBytes = 32 << 10
+	// idleTimeout is longer than that of the usual clients and proxies, so that
+	// they close first and never send a POST into a closing connection.
+	idleTimeout = 2 * time.Minute
+
+	// These two are backstops. The API's own routes set deadlines that follow the
+	// size of the body and of the reply.
+	readTimeout  = 30 * time.Second
+	writeTimeout = 5 * time.Minute
 )
 
 // Options are what a Server is made from.
@@ -20,41 +40,67 @@ type Options struct {
 	Log     *deliverylog.Log
 	Logger  *slog.Logger
 	Version string
-	// Metrics is served at /metrics, without a key.
+	// Metrics, if not nil, is served at /metrics without a key.
 	Metrics http.Handler
-	// Sandbox, if not nil, is served under /sandbox/ to admin keys.
+	// Sandbox, if not nil, is served under /sandbox/ to admin keys. It sees whole paths.
 	Sandbox http.Handler
 }
 
-// Server serves the API.
+// Server serves the API, under the configuration that its loop has in force.
 type Server struct {
-	opts   Options
-	router *chi.Mux
+	opts    Options
+	router  *chi.Mux
+	intake  *intake.Intake
+	uploads *uploads
+	keyring atomic.Pointer[keyring]
+	// loggedAt is the second in which a fault of the store was last logged.
+	loggedAt atomic.Int64
 }
 
-// New returns a server.
+// New returns a server. It starts nothing.
 func New(opts Options) *Server {
-	s := &Server{opts: opts, router: chi.NewRouter()}
-	if opts.Metrics != nil {
-		s.router.Handle("/metrics", opts.Metrics)
-	}
+	s := &Server{opts: opts, intake: intake.New(opts.Loop, opts.Log), uploads: newUploads()}
+	s.route()
 	return s
 }
 
 // ServeHTTP answers one request.
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) { s.router.ServeHTTP(w, r) }
 
-// Serve answers requests on l until ctx ends.
+// Serve answers requests on l until ctx ends. It then accepts no more, gives those
+// in progress the configured shutdown timeout, and returns nil.
 func (s *Server) Serve(ctx context.Context, l net.Listener) error {
-	server := &http.Server{Handler: s, ReadHeaderTimeout: 10 * time.Second}
-	failed := make(chan error, 1)
-	go func() { failed <- server.Serve(l) }()
+	requests, hurry := context.WithCancelCause(context.WithoutCancel(ctx))
+	defer hurry(failover.ErrStopping)
+	server := &http.Server{
+		Handler:           s,
+		BaseContext:       func(net.Listener) context.Context { return requests },
+		ReadHeaderTimeout: headerTimeout,
+		ReadTimeout:       readTimeout,
+		WriteTimeout:      writeTimeout,
+		IdleTimeout:       idleTimeout,
+		MaxHeaderBytes:    maxHeaderBytes,
+		ErrorLog:          slog.NewLogLogger(s.opts.Logger.Handler(), slog.LevelWarn),
+	}
+	served := make(chan error, 1)
+	go func() { served <- server.Serve(l) }()
 	select {
-	case err := <-failed:
-		return err
+	case err := <-served:
+		_ = server.Close() // the first error is the one to report
+		return fmt.Errorf("serve HTTP: %w", err)
 	case <-ctx.Done():
 	}
-	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), s.opts.Loop.Config().ShutdownTimeout)
+
+	// A request that is only waiting is told to answer before its connection is
+	// cut, so that its client learns that the message was stored.
+	timeout := s.opts.Loop.Config().ShutdownTimeout
+	defer time.AfterFunc(timeout/2, func() { hurry(failover.ErrStopping) }).Stop()
+	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), timeout)
 	defer cancel()
-	return server.Shutdown(grace)
+	if server.Shutdown(grace) != nil {
+		s.opts.Logger.Warn("cutting the connections that outlasted shutdown_timeout")
+		_ = server.Close() // nothing more can be done for them
+	}
+	<-served
+	return nil
 }

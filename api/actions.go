@@ -1,0 +1,82 @@
+package api
+
+import (
+	"net/http"
+
+	"github.com/mailover/mailover/api/internal/intake"
+	"github.com/mailover/mailover/api/internal/jsonread"
+	"github.com/mailover/mailover/deliverylog"
+	"github.com/mailover/mailover/failover"
+	"github.com/mailover/mailover/internal/wire"
+)
+
+func (s *Server) actionOperations() []operation {
+	replies := map[int]any{http.StatusOK: wire.Message{}}
+	return []operation{{
+		id: "cancelMessage", method: http.MethodPost, path: "/v1/messages/{id}/cancel", summary: "Withdraw a queued message",
+		scopes: needSend, replies: replies, handle: s.action(s.cancel),
+	}, {
+		id: "retryMessage", method: http.MethodPost, path: "/v1/messages/{id}/retry", summary: "Start an ended message afresh",
+		scopes: needAdmin, body: wire.RetryRequest{}, bodyOptional: true, replies: replies, handle: s.action(s.retry),
+	}, {
+		id: "resolveMessage", method: http.MethodPost, path: "/v1/messages/{id}/resolve", summary: "Settle an uncertain message",
+		scopes: needAdmin, body: wire.ResolveRequest{}, replies: replies, handle: s.action(s.resolve),
+	}}
+}
+
+// action makes a handler of a change to the message in the path.
+func (s *Server) action(change func(*call, *deliverylog.Message, jsonread.Value) (*deliverylog.Message, error)) func(*call) error {
+	return func(c *call) error {
+		return s.withBody(c, func(body jsonread.Value) error {
+			m, err := s.ownMessage(c)
+			if err == nil {
+				m, err = change(c, m, body)
+			}
+			if err != nil {
+				return err
+			}
+			return c.reply(http.StatusOK, s.showMessage(m))
+		})
+	}
+}
+
+func (s *Server) cancel(c *call, m *deliverylog.Message, body jsonread.Value) (*deliverylog.Message, error) {
+	var r jsonread.Reader
+	if r.Fields("", body); len(r.Faults) > 0 {
+		return nil, invalidRequest(r.Faults...)
+	}
+	return s.opts.Loop.Cancel(c.r.Context(), m)
+}
+
+func (s *Server) retry(c *call, m *deliverylog.Message, body jsonread.Value) (*deliverylog.Message, error) {
+	var r jsonread.Reader
+	var opts failover.RetryOptions
+	for _, f := range r.Fields("", body, "force", "via") {
+		if f.Name == "force" {
+			opts.Force = r.Bool(f.At, f.Value)
+		} else {
+			opts.Via = intake.AsConfigured(r.Word(f.At, f.Value), s.opts.Loop.Config().Providers)
+		}
+	}
+	if len(r.Faults) > 0 {
+		return nil, invalidRequest(r.Faults...)
+	}
+	return s.opts.Loop.Retry(c.r.Context(), m, opts)
+}
+
+func (s *Server) resolve(c *call, m *deliverylog.Message, body jsonread.Value) (*deliverylog.Message, error) {
+	var r jsonread.Reader
+	var status deliverylog.Status
+	for _, f := range r.Fields("", body, "status") {
+		if f.Value.IsString() {
+			status = deliverylog.Status(r.Keyword(f.At, f.Value))
+		}
+	}
+	if status != deliverylog.Sent && status != deliverylog.Failed {
+		r.Fault("status", "must be sent or failed")
+	}
+	if len(r.Faults) > 0 {
+		return nil, invalidRequest(r.Faults...)
+	}
+	return s.opts.Loop.Resolve(c.r.Context(), m, status == deliverylog.Sent)
+}

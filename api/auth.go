@@ -1,0 +1,57 @@
+package api
+
+import (
+	"crypto/sha256"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/mailover/mailover/config"
+)
+
+// keyring finds the clients of one configuration by the hash of a key, so that
+// the time a look-up takes says nothing about any key.
+type keyring struct {
+	of      *config.Config
+	clients map[[sha256.Size]byte]config.Client
+}
+
+func (s *Server) clientWithKey(key string) (config.Client, bool) {
+	cfg, ring := s.opts.Loop.Config(), s.keyring.Load()
+	if ring == nil || ring.of != cfg {
+		ring = &keyring{of: cfg, clients: map[[sha256.Size]byte]config.Client{}}
+		for _, client := range cfg.Clients {
+			for _, key := range client.Keys {
+				ring.clients[sha256.Sum256([]byte(key))] = client
+			}
+		}
+		s.keyring.Store(ring)
+	}
+	client, ok := ring.clients[sha256.Sum256([]byte(key))]
+	return client, ok
+}
+
+// authorize sets the call's client, which must have one of the scopes if there are any.
+func (s *Server) authorize(c *call, scopes []config.Scope) error {
+	if scopes == nil {
+		return nil
+	}
+	scheme, key, _ := strings.Cut(c.r.Header.Get("Authorization"), " ")
+	if key = strings.TrimSpace(key); !strings.EqualFold(scheme, "Bearer") || key == "" {
+		c.w.Header().Set("WWW-Authenticate", `Bearer realm="mailover"`)
+		return problem(http.StatusUnauthorized, "unauthorized", "send a client's key in the header Authorization: Bearer KEY")
+	}
+	var known bool
+	if c.client, known = s.clientWithKey(key); !known {
+		c.w.Header().Set("WWW-Authenticate", `Bearer realm="mailover", error="invalid_token"`) // RFC 6750, 3.1
+		return problem(http.StatusUnauthorized, "unauthorized", "no client has this key")
+	}
+	if !slices.ContainsFunc(scopes, c.client.Can) {
+		return forbidden("this route needs " + scopePhrase(scopes))
+	}
+	return nil
+}
+
+func scopePhrase(scopes []config.Scope) string {
+	return "the " + strings.Join(names(scopes), " or ") + " scope"
+}

@@ -1,0 +1,174 @@
+package api
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/mailover/mailover/api/internal/jsonread"
+	"github.com/mailover/mailover/internal/wire"
+)
+
+const (
+	// freeBytes of a body are not counted, being no more than its connection costs
+	// anyway. So a client that only announces a large body holds no room.
+	freeBytes = 16 << 10
+	// Bodies of up to smallBytes have room of their own, which large ones cannot take.
+	smallBytes = 1 << 20
+	smallRoom  = 32 << 20
+	largeRoom  = 96 << 20
+	// growth is the factor by which the room for a body of unknown length grows.
+	growth = 4
+
+	roomWait = 2 * time.Second
+	// An upload may fall maxLag behind the pace that fills its room in fillTime.
+	maxLag   = 10 * time.Second
+	fillTime = time.Minute
+)
+
+// uploads bounds the request bodies that are in memory.
+type uploads struct {
+	small, large     *semaphore.Weighted
+	roomWait, maxLag time.Duration
+}
+
+func newUploads() *uploads {
+	return &uploads{
+		small: semaphore.NewWeighted(smallRoom), large: semaphore.NewWeighted(largeRoom),
+		roomWait: roomWait, maxLag: maxLag,
+	}
+}
+
+// withBody passes the request's JSON to use, and counts it as in flight until
+// that returns. A blank body is an absent value.
+func (s *Server) withBody(c *call, use func(jsonread.Value) error) error {
+	if c.r.ContentLength > wire.MaxRequestBytes {
+		return tooLarge()
+	}
+	if err := checkMediaType(c.r.Header); err != nil {
+		return err
+	}
+	u := upload{uploads: s.uploads, call: c, release: func() {}}
+	defer func() { u.release() }()
+	if err := u.read(); err != nil {
+		return err
+	}
+	c.bodyRead = true
+	body, err := jsonread.Parse(u.data)
+	if err != nil {
+		return malformed(err.Error())
+	}
+	return use(body)
+}
+
+func malformed(what string) error {
+	return problem(http.StatusBadRequest, "malformed_json", "the body "+what)
+}
+
+func tooLarge() error {
+	return problem(http.StatusRequestEntityTooLarge, "request_too_large",
+		fmt.Sprintf("a request may be %d MiB at most", wire.MaxRequestBytes>>20))
+}
+
+// checkMediaType lets pass the types that clients send when none was chosen.
+func checkMediaType(h http.Header) error {
+	refuse := func(detail string) error {
+		return problem(http.StatusUnsupportedMediaType, "unsupported_media_type", detail)
+	}
+	if encoding := h.Get("Content-Encoding"); encoding != "" && !strings.EqualFold(encoding, "identity") {
+		return refuse("send the body without a Content-Encoding")
+	}
+	mediaType, _, _ := strings.Cut(strings.ToLower(h.Get("Content-Type")), ";")
+	switch mediaType = strings.TrimSpace(mediaType); mediaType {
+	case "", "application/x-www-form-urlencoded", "text/plain", "application/octet-stream":
+		return nil
+	}
+	if strings.HasSuffix(mediaType, "json") {
+		return nil
+	}
+	return refuse("send the body as " + jsonType)
+}
+
+// upload is one body being read. It holds room for the capacity of data.
+type upload struct {
+	*uploads
+	*call
+	data     []byte
+	release  func()
+	deadline time.Time
+}
+
+func (u *upload) read() error {
+	control := http.NewResponseController(u.w)
+	for int64(len(u.data)) != u.r.ContentLength {
+		if len(u.data) == cap(u.data) {
+			if err := u.grow(); err != nil {
+				return err
+			}
+		}
+		_ = control.SetReadDeadline(u.deadline) // fails only where there is no connection to hold
+		n, err := u.r.Body.Read(u.data[len(u.data):cap(u.data)])
+		u.advance(n)
+		if len(u.data) > wire.MaxRequestBytes {
+			return tooLarge()
+		}
+		if errors.Is(err, io.EOF) {
+			break
+		}
+		if errors.Is(err, os.ErrDeadlineExceeded) {
+			return problem(http.StatusRequestTimeout, "request_timeout", "the body arrived too slowly")
+		}
+		if err != nil {
+			return problem(http.StatusBadRequest, "incomplete_body", "the body broke off before its end")
+		}
+	}
+	_ = control.SetReadDeadline(time.Time{}) // or its passing would cancel a request that waits
+	return nil
+}
+
+// advance takes in n bytes, which earn time in proportion to the room that they fill.
+func (u *upload) advance(n int) {
+	u.data = u.data[:len(u.data)+n]
+	earned := fillTime * time.Duration(n) / time.Duration(cap(u.data))
+	u.deadline = time.Now().Add(min(time.Until(u.deadline)+earned, u.maxLag))
+}
+
+// grow takes room for all of a body of known length at once, so that uploads
+// cannot starve each other half done.
+func (u *upload) grow() error {
+	size := u.r.ContentLength
+	if size < 0 {
+		size = min(max(growth*int64(cap(u.data)), freeBytes), wire.MaxRequestBytes+1)
+	}
+	if u.data == nil {
+		size = min(size, freeBytes)
+	} else if err := u.hold(size); err != nil {
+		return err
+	}
+	u.data = append(make([]byte, 0, size), u.data...)
+	u.deadline = time.Now().Add(u.maxLag)
+	return nil
+}
+
+// hold exchanges the upload's room for a larger one.
+func (u *upload) hold(size int64) error {
+	room := u.large
+	if size <= smallBytes {
+		room = u.small
+	}
+	wait, cancel := context.WithTimeout(u.r.Context(), u.roomWait)
+	defer cancel()
+	if room.Acquire(wait, size) != nil {
+		return temporary(http.StatusServiceUnavailable, "overloaded", "too many request bytes are in flight", retrySoon)
+	}
+	u.release()
+	u.release = func() { room.Release(size) }
+	return nil
+}

@@ -1,0 +1,78 @@
+package api
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/mailover/mailover/config"
+	"github.com/mailover/mailover/internal/wire"
+)
+
+const (
+	jsonType = "application/json"
+
+	// A client has replyGrace to read a reply, and more for a long one.
+	replyGrace   = 30 * time.Second
+	replyPerByte = time.Second / (256 << 10)
+
+	lingerTimeout = 2 * time.Second
+)
+
+// call is one request and its reply.
+type call struct {
+	w http.ResponseWriter
+	r *http.Request
+	// client and query are set on routes that need a key.
+	client   config.Client
+	query    *query
+	bodyRead bool
+}
+
+func (c *call) reply(status int, body any) error { return c.write(status, jsonType, body) }
+
+// write sends nothing if it returns an error.
+func (c *call) write(status int, contentType string, body any) error {
+	var text bytes.Buffer
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	if err := encoder.Encode(body); err != nil {
+		return fmt.Errorf("%w: %w", errEncode, err)
+	}
+	h := c.w.Header()
+	h.Set("Content-Type", contentType)
+	h.Set("Content-Length", strconv.Itoa(text.Len()))
+	h.Set("X-Content-Type-Options", "nosniff")
+	h.Set("Cache-Control", "no-store")
+
+	// Both fail only for a client that has gone, which nothing more can reach.
+	_ = http.NewResponseController(c.w).SetWriteDeadline(time.Now().Add(replyGrace + time.Duration(text.Len())*replyPerByte))
+	c.w.WriteHeader(status)
+	_, _ = c.w.Write(text.Bytes())
+	return nil
+}
+
+func (c *call) refuse(p *wire.Problem) {
+	h := c.w.Header()
+	if p.RetryAfter > 0 {
+		h.Set("Retry-After", strconv.Itoa(p.RetryAfter))
+	}
+	if c.r.ContentLength != 0 && !c.bodyRead {
+		h.Set("Connection", "close") // or net/http would read on before it replies
+		defer c.linger()
+	}
+	_ = c.write(p.Status, wire.ProblemType, p) // a problem always encodes
+}
+
+// linger discards a refused body for a moment. Many clients read no reply until
+// they have sent it all, and would see only a reset (RFC 9112, 9.6).
+func (c *call) linger() {
+	control := http.NewResponseController(c.w)
+	if control.Flush() == nil && control.SetReadDeadline(time.Now().Add(lingerTimeout)) == nil {
+		_, _ = io.Copy(io.Discard, c.r.Body) // the connection closes either way
+	}
+}

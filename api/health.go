@@ -1,0 +1,40 @@
+package api
+
+import (
+	"context"
+	"net/http"
+	"time"
+
+	"github.com/mailover/mailover/internal/wire"
+)
+
+const readyTimeout = 5 * time.Second
+
+func (s *Server) healthOperations() []operation {
+	health := map[int]any{http.StatusOK: wire.Health{}}
+	return []operation{{
+		id: "getIndex", method: http.MethodGet, path: "/", summary: "Name the gateway and its version",
+		replies: map[int]any{http.StatusOK: wire.Index{}}, handle: s.index,
+	}, {
+		id: "getHealth", method: http.MethodGet, path: "/healthz", summary: "Check that the gateway runs",
+		replies: health, handle: healthy,
+	}, {
+		id: "getReadiness", method: http.MethodGet, path: "/readyz", summary: "Check that the gateway can store mail",
+		replies: health, handle: s.ready,
+	}}
+}
+
+func (s *Server) index(c *call) error {
+	return c.reply(http.StatusOK, wire.Index{Name: "mailover", Version: s.opts.Version, OpenAPI: openAPIPath})
+}
+
+func healthy(c *call) error { return c.reply(http.StatusOK, wire.Health{Status: "ok"}) }
+
+func (s *Server) ready(c *call) error {
+	ctx, cancel := context.WithTimeout(c.r.Context(), readyTimeout)
+	defer cancel()
+	if err := s.opts.Loop.Ready(ctx); err != nil {
+		return err
+	}
+	return healthy(c)
+}

@@ -1,0 +1,64 @@
+package intake
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+	"hash"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/mailover/mailover/email"
+)
+
+// fingerprintVersion opens every fingerprint. Stored ones outlive an upgrade, so
+// a change to what is hashed needs a new version, and the old one kept to compare with.
+const fingerprintVersion = 1
+
+// fingerprint identifies a normalized request. It is taken before defaults are
+// applied, so that a change of configuration cannot turn a replay into a conflict.
+func (r *Request) fingerprint() []byte {
+	d, m := digest{sha256.New()}, &r.Mail
+	for _, list := range [][]email.Address{{m.From}, m.To, m.Cc, m.Bcc, m.ReplyTo} {
+		d.number(len(list))
+		for _, a := range list {
+			d.text(a.Name, email.Fold(a.Email))
+		}
+	}
+	d.text(m.Subject, m.Text, m.HTML, m.MessageID)
+	d.number(len(m.Attachments))
+	for _, a := range m.Attachments {
+		d.text(a.Filename, a.ContentType, a.ContentID)
+		d.number(len(a.Content))
+		d.Write(a.Content)
+	}
+	d.number(len(m.Headers))
+	for _, h := range m.Headers {
+		d.text(strings.ToLower(h.Name), h.Value)
+	}
+	d.number(len(r.Tags))
+	d.text(slices.Sorted(slices.Values(r.Tags))...)
+	d.number(len(r.Metadata))
+	for _, name := range slices.Sorted(maps.Keys(r.Metadata)) {
+		d.text(name, r.Metadata[name])
+	}
+	d.text(string(r.Urgency), string(r.OnUnknown), strings.ToLower(r.Via))
+	for _, t := range []time.Time{m.Date, r.SendAt, r.ExpiresAt} {
+		d.text(t.UTC().Format(time.RFC3339Nano))
+	}
+	return d.Sum([]byte{fingerprintVersion})
+}
+
+// digest puts a length before each part, so that no two requests run together alike.
+type digest struct{ hash.Hash }
+
+func (d digest) number(n int) { d.Write(binary.BigEndian.AppendUint64(nil, uint64(n))) }
+
+func (d digest) text(parts ...string) {
+	for _, part := range parts {
+		d.number(len(part))
+		_, _ = io.WriteString(d.Hash, part) // a hash never fails
+	}
+}

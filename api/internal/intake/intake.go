@@ -1,0 +1,187 @@
+// Package intake is the one path by which mail enters the gateway, whatever
+// protocol brought it, so that scopes, limits and idempotency are alike for all.
+//
+// A repeat of a stored submission is always answered with its message: no
+// refusal for time, room, rate or the state of the store comes first. Only a
+// message that is stored counts against its client's rate.
+package intake
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/mailover/mailover/config"
+	"github.com/mailover/mailover/deliverylog"
+	"github.com/mailover/mailover/email"
+	"github.com/mailover/mailover/failover"
+)
+
+const (
+	// submitTimeout bounds the wait for a turn at the log.
+	submitTimeout = 30 * time.Second
+	// maxPasses bounds the times that part of a batch is offered to the loop.
+	maxPasses = 3
+)
+
+// Refusals, beside *InvalidError, *RateError and those of package failover.
+var (
+	ErrMayNotSend = errors.New("submitting mail needs the send scope")
+	ErrMayNotPick = errors.New("via needs the admin scope")
+	ErrKeyReused  = errors.New("the idempotency key was already used for a different message")
+)
+
+// Intake takes mail from clients. It is safe for concurrent use.
+type Intake struct {
+	loop  *failover.Loop
+	log   *deliverylog.Log
+	rates rates
+	turns turns
+}
+
+// New returns an intake. Every way in must share one, since it keeps the rates.
+func New(loop *failover.Loop, log *deliverylog.Log) *Intake {
+	return &Intake{
+		loop: loop, log: log,
+		rates: rates{buckets: map[string]*bucket{}},
+		turns: turns{held: map[clientKey]chan struct{}{}},
+	}
+}
+
+// Result is the answer to one request: a message that is on disk, or an error.
+type Result struct {
+	Message *deliverylog.Message
+	// Replayed is set if an earlier submission stored the message.
+	Replayed bool
+	Err      error
+}
+
+// item is a request on its way through Submit.
+type item struct {
+	*Valid
+	*Result
+}
+
+// Submit stores the requests in one commit, and takes or refuses each on its own.
+func (in *Intake) Submit(ctx context.Context, client config.Client, requests ...*Valid) []Result {
+	results := make([]Result, len(requests))
+	if !client.Can(config.ScopeSend) {
+		return slices.Repeat([]Result{{Err: ErrMayNotSend}}, len(requests))
+	}
+	items := make([]item, len(requests))
+	var keys []clientKey
+	for i, v := range requests {
+		items[i] = item{v, &results[i]}
+		if key := v.request.IdempotencyKey; key != "" {
+			keys = append(keys, clientKey{client.Name, key})
+		}
+	}
+
+	wait, cancel := context.WithTimeout(ctx, submitTimeout)
+	defer cancel()
+	release, err := in.turns.take(wait, keys)
+	if err != nil {
+		return slices.Repeat([]Result{{Err: err}}, len(requests))
+	}
+	defer release()
+
+	// A replay holds a token and a place in the queue until it is known for one.
+	// Those that it crowded out get another pass, or else repeating a batch that
+	// was taken in part would never get further.
+	for range maxPasses {
+		gaveBack := in.offer(wait, client, items)
+		for _, it := range items {
+			in.findReplay(ctx, client, it)
+		}
+		items = slices.DeleteFunc(items, func(it item) bool { return !lacksRoom(it.Err) })
+		if !gaveBack || len(items) == 0 {
+			break
+		}
+	}
+	return results
+}
+
+// offer gives the loop the items that may go, and reports whether any of them
+// held room that it then did not need.
+func (in *Intake) offer(ctx context.Context, client config.Client, items []item) (gaveBack bool) {
+	cfg := in.loop.Config()
+	var offered []item
+	var submissions []deliverylog.Submission
+	for _, it := range items {
+		if it.Err = in.admit(client, it.request); it.Err == nil {
+			offered, submissions = append(offered, it), append(submissions, it.submission(cfg, client))
+		}
+	}
+	for i, receipt := range in.loop.Submit(ctx, submissions...) {
+		*offered[i].Result = Result{Message: receipt.Message, Err: receipt.Err}
+		if receipt.Err != nil {
+			in.rates.refund(client)
+			gaveBack = gaveBack || !lacksRoom(receipt.Err)
+		}
+	}
+	return gaveBack
+}
+
+// admit makes the checks whose answer can change, and takes a token if they pass.
+func (in *Intake) admit(client config.Client, r *Request) error {
+	switch {
+	case r.Via != "" && !client.Can(config.ScopeAdmin):
+		return ErrMayNotPick
+	case r.expired():
+		return &InvalidError{Faults: []email.Fault{faultExpired}}
+	}
+	return in.rates.take(client)
+}
+
+// findReplay overrules a refusal if the log has the item's key already.
+func (in *Intake) findReplay(ctx context.Context, client config.Client, it item) {
+	if it.Err == nil || it.request.IdempotencyKey == "" {
+		return
+	}
+	switch m, err := in.log.GetByKey(ctx, client.Name, it.request.IdempotencyKey); {
+	case errors.Is(err, deliverylog.ErrNotFound):
+	case err != nil:
+		// A final refusal would be a lie if the message is there.
+		it.Err = err
+	case bytes.Equal(m.Fingerprint, it.fingerprint):
+		*it.Result = Result{Message: m, Replayed: true}
+	default:
+		it.Err = ErrKeyReused
+	}
+}
+
+func lacksRoom(err error) bool {
+	_, pastRate := errors.AsType[*RateError](err)
+	return pastRate || errors.Is(err, failover.ErrClientFull) || errors.Is(err, failover.ErrQueueFull)
+}
+
+// submission fills in what the request left out.
+func (v *Valid) submission(cfg *config.Config, client config.Client) deliverylog.Submission {
+	r := v.request
+	return deliverylog.Submission{
+		Client: client.Name, IdempotencyKey: r.IdempotencyKey, Fingerprint: v.fingerprint,
+		Mail: &r.Mail, Tags: r.Tags, Metadata: r.Metadata,
+		Urgency:   cmp.Or(r.Urgency, deliverylog.Urgency(client.Defaults.Urgency), deliverylog.Normal),
+		OnUnknown: cmp.Or(r.OnUnknown, deliverylog.OnUnknown(cmp.Or(client.Defaults.OnUnknown, cfg.Retry.OnUnknown))),
+		Via:       AsConfigured(r.Via, cfg.Providers),
+		SendAt:    r.SendAt, ExpiresAt: r.ExpiresAt,
+	}
+}
+
+// AsConfigured gives the name of a provider or client the letter case that it
+// has in the configuration, if it is there.
+func AsConfigured[T any](name string, configured map[string]T) string {
+	if _, exact := configured[name]; exact || name == "" {
+		return name
+	}
+	for known := range configured {
+		if strings.EqualFold(name, known) {
+			return known
+		}
+	}
+	return name
+}

@@ -1,0 +1,165 @@
+package intake
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/mailover/mailover/deliverylog"
+	"github.com/mailover/mailover/email"
+)
+
+// The most that one message may have.
+const (
+	MaxKeyBytes = 255
+	MaxTags     = 50
+	MaxMetadata = 50
+
+	maxLabelBytes = 255 // a tag, or a name in the metadata
+	maxValueBytes = 2000
+)
+
+// The years that can be stored and written in RFC 3339, with room after send_at
+// for the message to expire.
+const (
+	firstYear      = 1970
+	lastSendYear   = 2999
+	lastExpiryYear = 9999
+)
+
+var faultExpired = email.Fault{Location: "expires_at", Problem: "is in the past"}
+
+// Request is a message and its options as a client gave them. Whatever is zero
+// was left out.
+type Request struct {
+	IdempotencyKey string
+
+	Mail     email.Message
+	Tags     []string
+	Metadata map[string]string
+
+	Urgency   deliverylog.Urgency
+	OnUnknown deliverylog.OnUnknown
+	Via       string
+	SendAt    time.Time
+	ExpiresAt time.Time
+}
+
+// Valid is a request that Validate has passed.
+type Valid struct {
+	request     *Request
+	fingerprint []byte
+}
+
+// InvalidError lists all that is wrong with a request.
+type InvalidError struct {
+	Faults []email.Fault
+}
+
+func (e *InvalidError) Error() string { return e.Faults[0].Location + " " + e.Faults[0].Problem }
+
+// Validate normalizes r in place, and returns it as valid or lists its faults.
+// An expiry that has passed is not enough to refuse it here, since it may be a replay.
+func (r *Request) Validate() (*Valid, []email.Fault) {
+	if faults := r.Faults(); len(faults) > 0 && !slices.Equal(faults, []email.Fault{faultExpired}) {
+		return nil, faults
+	}
+	v := &Valid{request: r}
+	if r.IdempotencyKey != "" {
+		v.fingerprint = r.fingerprint()
+	}
+	return v, nil
+}
+
+// Faults normalizes r in place, and lists all that would refuse it as a new message.
+func (r *Request) Faults() []email.Fault {
+	f := faults(r.Mail.Normalize())
+	f.add("idempotency_key", CheckLabel(r.IdempotencyKey, MaxKeyBytes))
+	r.normalizeTags(&f)
+	r.checkMetadata(&f)
+	if r.Urgency != "" && !slices.Contains(deliverylog.Urgencies(), r.Urgency) {
+		f.add("urgency", "must be high, normal or low")
+	}
+	if r.OnUnknown != "" && r.OnUnknown != deliverylog.Resend && r.OnUnknown != deliverylog.Hold {
+		f.add("on_unknown", "must be resend or hold")
+	}
+	r.checkTimes(&f)
+	return f
+}
+
+type faults []email.Fault
+
+// add records the problem, if there is one.
+func (f *faults) add(location, problem string) {
+	if problem != "" {
+		*f = append(*f, email.Fault{Location: location, Problem: problem})
+	}
+}
+
+// CheckLabel says what unfits text to be stored and searched for, if anything.
+func CheckLabel(text string, maxBytes int) (problem string) {
+	switch {
+	case len(text) > maxBytes:
+		return fmt.Sprintf("is longer than %d bytes", maxBytes)
+	case !utf8.ValidString(text):
+		return "is not valid UTF-8"
+	case strings.ContainsFunc(text, unicode.IsControl):
+		return "contains a control character"
+	}
+	return ""
+}
+
+func (r *Request) normalizeTags(f *faults) {
+	if len(r.Tags) > MaxTags {
+		f.add("tags", fmt.Sprintf("has more than %d items", MaxTags))
+		return
+	}
+	var kept []string
+	for i, tag := range r.Tags {
+		tag = strings.TrimSpace(tag)
+		if problem := CheckLabel(tag, maxLabelBytes); problem != "" {
+			f.add(fmt.Sprintf("tags[%d]", i), problem)
+		} else if tag != "" && !slices.Contains(kept, tag) {
+			kept = append(kept, tag)
+		}
+	}
+	r.Tags = kept
+}
+
+func (r *Request) checkMetadata(f *faults) {
+	if len(r.Metadata) > MaxMetadata {
+		f.add("metadata", fmt.Sprintf("has more than %d entries", MaxMetadata))
+		return
+	}
+	for _, name := range slices.Sorted(maps.Keys(r.Metadata)) {
+		switch problem := CheckLabel(name, maxLabelBytes); {
+		case name == "":
+			f.add("metadata", "has an empty name")
+		case problem != "":
+			f.add("metadata", "has a name that "+problem)
+		case len(r.Metadata[name]) > maxValueBytes:
+			f.add("metadata."+name, fmt.Sprintf("is longer than %d bytes", maxValueBytes))
+		}
+	}
+}
+
+func (r *Request) checkTimes(f *faults) {
+	if year := r.SendAt.UTC().Year(); !r.SendAt.IsZero() && (year < firstYear || year > lastSendYear) {
+		f.add("send_at", fmt.Sprintf("must be in the years %d to %d", firstYear, lastSendYear))
+	}
+	switch {
+	case r.ExpiresAt.IsZero():
+	case r.ExpiresAt.UTC().Year() > lastExpiryYear:
+		f.add("expires_at", fmt.Sprintf("is after the year %d", lastExpiryYear))
+	case !r.SendAt.IsZero() && !r.ExpiresAt.After(r.SendAt):
+		f.add("expires_at", "must be after send_at")
+	case r.expired():
+		*f = append(*f, faultExpired)
+	}
+}
+
+func (r *Request) expired() bool { return !r.ExpiresAt.IsZero() && !r.ExpiresAt.After(time.Now()) }

@@ -1,0 +1,225 @@
+package jsonread
+
+import (
+	"bytes"
+	"encoding/base64"
+	"fmt"
+	"iter"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"github.com/mailover/mailover/email"
+)
+
+const (
+	// maxFields bounds an object whose field names are fixed.
+	maxFields = 100
+	// maxShownName bounds, in characters, a name that a fault repeats.
+	maxShownName = 80
+)
+
+// Reader turns values into Go types and gathers the faults. Its methods take the
+// value's location, and return a zero value for one that is empty or faulty.
+type Reader struct {
+	Faults []email.Fault
+}
+
+// Fault records a problem, whose text reads on from the location.
+func (r *Reader) Fault(at, format string, args ...any) {
+	if at == "" {
+		at = "body"
+	}
+	r.Faults = append(r.Faults, email.Fault{Location: at, Problem: fmt.Sprintf(format, args...)})
+}
+
+// Text reads a string as it stands.
+func (r *Reader) Text(at string, v Value) string {
+	if v.IsString() {
+		return string(v.text())
+	}
+	if !v.IsEmpty() {
+		r.Fault(at, "must be a string")
+	}
+	return ""
+}
+
+// Word reads a string and trims it.
+func (r *Reader) Word(at string, v Value) string { return strings.TrimSpace(r.Text(at, v)) }
+
+// Keyword reads a string whose letter case does not matter, in lower case.
+func (r *Reader) Keyword(at string, v Value) string { return strings.ToLower(r.Word(at, v)) }
+
+// Scalar reads a string, or a number or boolean as it was written.
+func (r *Reader) Scalar(at string, v Value) string {
+	switch {
+	case v.IsString():
+		return string(v.text())
+	case v.IsEmpty():
+		return ""
+	case v.IsArray() || v.IsObject():
+		r.Fault(at, "must be a string, a number or a boolean")
+		return ""
+	}
+	return string(v)
+}
+
+// Bool reads true or false, also in quotes.
+func (r *Reader) Bool(at string, v Value) bool {
+	word := string(v)
+	if v.IsString() {
+		word = r.Keyword(at, v)
+	}
+	if !v.IsEmpty() && word != "true" && word != "false" {
+		r.Fault(at, "must be true or false")
+	}
+	return word == "true"
+}
+
+// Base64 reads bytes in either alphabet (RFC 4648, 4 and 5), with or without
+// padding and line breaks.
+func (r *Reader) Base64(at string, v Value) []byte {
+	if !v.IsString() {
+		r.Fault(at, "must be a string of base64")
+		return nil
+	}
+	text := bytes.TrimRight(bytes.TrimSpace(v.text()), "=\r\n")
+	encoding := base64.RawStdEncoding
+	if bytes.IndexByte(text, '-') >= 0 || bytes.IndexByte(text, '_') >= 0 {
+		encoding = base64.RawURLEncoding
+	}
+	content, err := encoding.AppendDecode(nil, text)
+	if err != nil {
+		r.Fault(at, "is not valid base64")
+		return nil
+	}
+	return content
+}
+
+// Items yields the elements of an array with their locations, or any other value
+// as its own only element. An array longer than limit is a fault, and yields nothing.
+func (r *Reader) Items(at string, v Value, limit int) iter.Seq2[string, Value] {
+	return func(yield func(string, Value) bool) {
+		if v.IsEmpty() {
+			return
+		}
+		if !v.IsArray() {
+			yield(at, v)
+			return
+		}
+		items, ok := collect(v, limit)
+		if !ok {
+			r.Fault(at, "has more than %d items", limit)
+		}
+		for i, item := range items {
+			if !yield(at+"["+strconv.Itoa(i)+"]", item) {
+				return
+			}
+		}
+	}
+}
+
+// Member is a name in an object, trimmed, and its value.
+type Member struct {
+	Name  string
+	Value Value
+	// At is the value's location.
+	At string
+}
+
+// Members returns the members of an object whose names its sender chooses.
+func (r *Reader) Members(at string, v Value, limit int) []Member {
+	return r.members(at, v, limit, func(name string) string { return name })
+}
+
+// Fields returns the members of an object that have one of the known names,
+// whatever its letter case, and spelled as it is known. Any other is a fault.
+func (r *Reader) Fields(at string, v Value, known ...string) []Member {
+	members := r.members(at, v, maxFields, func(name string) string {
+		if lower := strings.ToLower(name); slices.Contains(known, lower) {
+			return lower
+		}
+		return name
+	})
+	return slices.DeleteFunc(members, func(m Member) bool {
+		unknown := !slices.Contains(known, m.Name)
+		if unknown {
+			r.Fault(m.At, "is not a known field: %s", Suggest(m.Name, known))
+		}
+		return unknown
+	})
+}
+
+func (r *Reader) members(at string, v Value, limit int, spell func(string) string) []Member {
+	if v.IsEmpty() {
+		return nil
+	}
+	if !v.IsObject() {
+		r.Fault(at, "must be an object")
+		return nil
+	}
+	parts, ok := collect(v, 2*limit)
+	if !ok {
+		r.Fault(at, "has more than %d entries", limit)
+	}
+	members := make([]Member, 0, len(parts)/2)
+	for pair := range slices.Chunk(parts, 2) {
+		name := spell(strings.TrimSpace(string(pair[0].text())))
+		m := Member{Name: name, Value: pair[1], At: Join(at, name)}
+		if slices.ContainsFunc(members, func(earlier Member) bool { return earlier.Name == name }) {
+			// Parsers disagree on which value wins (RFC 8259, 4).
+			r.Fault(m.At, "is given more than once")
+			continue
+		}
+		members = append(members, m)
+	}
+	return members
+}
+
+// collect returns the parts of an array or object, unless there are too many.
+func collect(v Value, limit int) (parts []Value, ok bool) {
+	for part := range v.parts() {
+		if len(parts) == limit {
+			return nil, false
+		}
+		parts = append(parts, part)
+	}
+	return parts, true
+}
+
+// Join returns the location of a member, with its name made safe to show.
+func Join(at, name string) string {
+	if len(name) > maxShownName {
+		name = fmt.Sprintf("%.*s", maxShownName, name)
+	}
+	name = strings.Map(func(r rune) rune {
+		if !unicode.IsPrint(r) {
+			return unicode.ReplacementChar
+		}
+		return r
+	}, name)
+	switch {
+	case name == "":
+		return at + `[""]`
+	case at == "":
+		return name
+	}
+	return at + "." + name
+}
+
+var separators = strings.NewReplacer("_", "", "-", "", " ", "")
+
+// Suggest says what to write in place of a name that is not one of the known.
+func Suggest(name string, known []string) string {
+	if len(known) == 0 {
+		return "there are none here"
+	}
+	bare := separators.Replace(name)
+	for _, candidate := range known {
+		if strings.EqualFold(bare, separators.Replace(candidate)) {
+			return "write " + candidate
+		}
+	}
+	return "use " + strings.Join(known, ", ")
+}

@@ -1,0 +1,119 @@
+package api
+
+import (
+	"net/http"
+	"strings"
+
+	"github.com/danielgtaylor/huma/v2"
+	"github.com/go-chi/chi/v5"
+
+	"github.com/mailover/mailover/api/internal/intake"
+	"github.com/mailover/mailover/config"
+	"github.com/mailover/mailover/deliverylog"
+	"github.com/mailover/mailover/internal/wire"
+)
+
+func (s *Server) messageOperations() []operation {
+	return []operation{{
+		id: "listMessages", method: http.MethodGet, path: "/v1/messages", summary: "List messages",
+		scopes: needSendOrRead, handle: s.listMessages,
+		params: listParams(
+			choiceParam("status", "Has this status.", deliverylog.Statuses()),
+			choiceParam("reason", "Went no further for this reason.", deliverylog.Reasons()),
+			textParam("recipient", "Has this address in to, cc or bcc."),
+			choiceParam("recipient_status", "That recipient, or else any, has this status.", deliverylog.RecipientStatuses()),
+			textParam("from", "Is from this address."),
+			textParam("provider", "Has an attempt at this provider."),
+			textParam("provider_message_id", "Was given this id by a provider."),
+			textParam("tag", "Has this tag."),
+			textParam("client", "Was submitted by this client."),
+			textParam("idempotency_key", "Was submitted with this key."),
+			queryParam("possible_duplicate", "May have been sent more than once.", &huma.Schema{Type: huma.TypeBoolean}),
+		),
+		replies: map[int]any{http.StatusOK: wire.List[wire.Message]{}},
+	}, {
+		id: "getMessage", method: http.MethodGet, path: "/v1/messages/{id}", summary: "Get a message",
+		scopes: needSendOrRead, handle: s.getMessage,
+		replies: map[int]any{http.StatusOK: wire.Message{}},
+	}, {
+		id: "getContent", method: http.MethodGet, path: "/v1/messages/{id}/content", summary: "Get a message's content",
+		scopes: needSend, handle: s.getContent,
+		replies: map[int]any{http.StatusOK: wire.Content{}},
+	}}
+}
+
+func (s *Server) listMessages(c *call) error {
+	filter, page := messageFilter(c.query, s.opts.Loop.Config()), c.query.page()
+	if err := c.query.err(); err != nil {
+		return err
+	}
+	if !c.client.Can(config.ScopeRead) {
+		if filter.Client != "" && filter.Client != c.client.Name {
+			return c.reply(http.StatusOK, showList(nil, "", s.showMessage))
+		}
+		filter.Client = c.client.Name
+	}
+	messages, next, err := s.opts.Log.Search().Messages(c.r.Context(), filter, page)
+	if err != nil {
+		return err
+	}
+	return c.reply(http.StatusOK, showList(messages, next, s.showMessage))
+}
+
+func messageFilter(q *query, cfg *config.Config) deliverylog.MessageFilter {
+	f := deliverylog.MessageFilter{
+		Recipient:         q.address("recipient"),
+		From:              q.address("from"),
+		Provider:          intake.AsConfigured(q.text("provider"), cfg.Providers),
+		ProviderMessageID: q.text("provider_message_id"),
+		Tag:               q.text("tag"),
+		Client:            intake.AsConfigured(q.text("client"), cfg.Clients),
+		IdempotencyKey:    q.text("idempotency_key"),
+		PossibleDuplicate: q.flag("possible_duplicate"),
+		Since:             q.time("since"),
+		Until:             q.time("until"),
+	}
+	f.Status, _ = choice(q, "status", deliverylog.Statuses())
+	f.Reason, _ = choice(q, "reason", deliverylog.Reasons())
+	f.RecipientStatus, _ = choice(q, "recipient_status", deliverylog.RecipientStatuses())
+	return f
+}
+
+func (s *Server) getMessage(c *call) error {
+	m, err := s.visibleMessage(c)
+	if err != nil {
+		return err
+	}
+	return c.reply(http.StatusOK, s.showMessage(m))
+}
+
+func (s *Server) getContent(c *call) error {
+	m, err := s.ownMessage(c)
+	if err != nil {
+		return err
+	}
+	mail, err := s.opts.Log.Content(c.r.Context(), m)
+	if err != nil {
+		return err
+	}
+	return c.reply(http.StatusOK, showContent(mail))
+}
+
+// visibleMessage returns the message in the path. To a client that may not see it,
+// it does not exist.
+func (s *Server) visibleMessage(c *call) (*deliverylog.Message, error) {
+	m, err := s.opts.Log.Get(c.r.Context(), strings.ToLower(strings.TrimSpace(chi.URLParam(c.r, "id"))))
+	if err == nil && m.Client != c.client.Name && !c.client.Can(config.ScopeRead) {
+		return nil, deliverylog.ErrNotFound
+	}
+	return m, err
+}
+
+// ownMessage is visibleMessage for what only its sender or an admin may do.
+func (s *Server) ownMessage(c *call) (*deliverylog.Message, error) {
+	m, err := s.visibleMessage(c)
+	if err == nil && m.Client != c.client.Name && !c.client.Can(config.ScopeAdmin) {
+		return nil, forbidden("the message is another client's, so this needs the admin scope")
+	}
+	return m, err
+}

@@ -1,0 +1,134 @@
+package api
+
+import (
+	"cmp"
+	"fmt"
+	"net/http"
+	"reflect"
+	"strconv"
+	"strings"
+
+	"github.com/danielgtaylor/huma/v2"
+
+	"github.com/mailover/mailover/deliverylog"
+	"github.com/mailover/mailover/internal/wire"
+	"github.com/mailover/mailover/providers"
+)
+
+const (
+	openAPIPath = "/openapi.json"
+	inQuery     = "query"
+)
+
+// describe makes the OpenAPI document. huma serves no request: its errors quote
+// the input and can be changed only for the whole process, and it would parse a
+// body a second time.
+func describe(operations []operation, version string) *huma.OpenAPI {
+	schemas := huma.NewMapRegistry("#/components/schemas/", huma.DefaultSchemaNamer)
+	document := &huma.OpenAPI{
+		OpenAPI: "3.1.0",
+		Info: &huma.Info{
+			Title: "Mailover", Version: cmp.Or(version, "unknown"),
+			Description: "Stores a message, sends it through the first provider that works, and records every attempt.",
+		},
+		Components: &huma.Components{
+			Schemas:         schemas,
+			SecuritySchemes: map[string]*huma.SecurityScheme{"key": {Type: "http", Scheme: "bearer"}},
+		},
+	}
+	for _, op := range operations {
+		document.AddOperation(op.describe(schemas))
+	}
+	refine(schemas.Map())
+	return document
+}
+
+func (op operation) describe(schemas huma.Registry) *huma.Operation {
+	content := func(mediaType string, value any) map[string]*huma.MediaType {
+		return map[string]*huma.MediaType{mediaType: {Schema: schemas.Schema(reflect.TypeOf(value), true, "")}}
+	}
+	o := &huma.Operation{
+		OperationID: op.id, Method: op.method, Path: op.path, Summary: op.summary,
+		Responses: map[string]*huma.Response{
+			"default": {Description: "A problem", Content: content(wire.ProblemType, wire.Problem{})},
+		},
+	}
+	if op.scopes != nil {
+		o.Description = "Needs " + scopePhrase(op.scopes) + "."
+		o.Security = []map[string][]string{{"key": {}}}
+	}
+	for segment := range strings.SplitSeq(op.path, "/") {
+		if name := strings.Trim(segment, "{}"); name != segment {
+			o.Parameters = append(o.Parameters, &huma.Param{Name: name, In: "path", Required: true, Schema: textSchema()})
+		}
+	}
+	o.Parameters = append(o.Parameters, op.params...)
+	if op.body != nil {
+		o.RequestBody = &huma.RequestBody{Required: !op.bodyOptional, Content: content(jsonType, op.body)}
+	}
+	headers := map[string]*huma.Param{}
+	for name, description := range op.replyHeaders {
+		headers[name] = &huma.Param{Description: description, Schema: textSchema()}
+	}
+	for status, reply := range op.replies {
+		o.Responses[strconv.Itoa(status)] = &huma.Response{
+			Description: http.StatusText(status), Headers: headers, Content: content(jsonType, reply),
+		}
+	}
+	return o
+}
+
+// refine adds what the wire types cannot say for themselves.
+func refine(schemas map[string]*huma.Schema) {
+	for name, schema := range schemas {
+		if !strings.HasSuffix(name, "Request") {
+			schema.AdditionalProperties = nil // a reply may gain fields
+		}
+		for _, property := range schema.Properties {
+			property.Nullable = property.Nullable && property.Type != huma.TypeArray
+		}
+	}
+
+	message := schemas["Message"].Properties
+	message["status"].Enum = enum(deliverylog.Statuses())
+	message["reason"].Enum = enum(deliverylog.Reasons())
+	message["urgency"].Enum = enum(deliverylog.Urgencies())
+	schemas["Recipient"].Properties["status"].Enum = enum(deliverylog.RecipientStatuses())
+	schemas["Attempt"].Properties["outcome"].Enum = enum(providers.Outcomes())
+	schemas["AttemptRecipient"].Properties["outcome"].Enum = enum(providers.Outcomes())
+
+	request := schemas["MessageRequest"].Properties
+	address := []*huma.Schema{textSchema(), {Ref: "#/components/schemas/Address"}}
+	addresses := &huma.Schema{Type: huma.TypeArray, Items: &huma.Schema{OneOf: address}}
+	request["from"] = &huma.Schema{OneOf: address}
+	for _, field := range []string{"to", "cc", "bcc", "reply_to"} {
+		request[field] = &huma.Schema{OneOf: append([]*huma.Schema{addresses}, address...)}
+	}
+}
+
+func textSchema() *huma.Schema { return &huma.Schema{Type: huma.TypeString} }
+
+func headerParam(name, description string) *huma.Param {
+	return &huma.Param{Name: name, In: "header", Description: description, Schema: textSchema()}
+}
+
+func queryParam(name, description string, schema *huma.Schema) *huma.Param {
+	return &huma.Param{Name: name, In: inQuery, Description: description, Schema: schema}
+}
+
+func textParam(name, description string) *huma.Param {
+	return queryParam(name, description, textSchema())
+}
+
+func choiceParam[T any](name, description string, options []T) *huma.Param {
+	return queryParam(name, description, &huma.Schema{Type: huma.TypeString, Enum: enum(options)})
+}
+
+// names spells the values of an enumeration as the API does.
+func names[T any](values []T) []string {
+	return showEach(values, func(v T) string { return fmt.Sprint(v) })
+}
+
+func enum[T any](values []T) []any {
+	return showEach(names(values), func(name string) any { return name })
+}

@@ -1,0 +1,158 @@
+package api
+
+import (
+	"maps"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/danielgtaylor/huma/v2"
+
+	"github.com/mailover/mailover/api/internal/jsonread"
+	"github.com/mailover/mailover/deliverylog"
+	"github.com/mailover/mailover/email"
+	"github.com/mailover/mailover/internal/wire"
+)
+
+const defaultPage = 50
+
+// query is a request's parameters. Whatever cannot be understood is a fault, since
+// a filter that is silently dropped shows mail that was not asked for.
+type query struct {
+	jsonread.Reader
+	known  []string
+	values map[string]string
+}
+
+func readQuery(raw string, params []*huma.Param) *query {
+	q := &query{values: map[string]string{}}
+	for _, p := range params {
+		if p.In == inQuery {
+			q.known = append(q.known, p.Name)
+		}
+	}
+	given, err := url.ParseQuery(raw)
+	if err != nil {
+		q.Fault("query", "is malformed: write %% as %%25 and ; as %%3B")
+	}
+	for _, spelled := range slices.Sorted(maps.Keys(given)) {
+		name := strings.ToLower(strings.TrimSpace(spelled))
+		if !slices.Contains(q.known, name) {
+			q.Fault(jsonread.Join("", spelled), "is not a known parameter: %s", jsonread.Suggest(name, q.known))
+			continue
+		}
+		for _, value := range given[spelled] {
+			q.set(name, value)
+		}
+	}
+	return q
+}
+
+func (q *query) set(name, value string) {
+	switch earlier := q.values[name]; {
+	case strings.TrimSpace(value) == "":
+	case earlier != "" && earlier != value:
+		q.Fault(name, "is given more than once")
+	default:
+		q.values[name] = value
+	}
+}
+
+func (q *query) err() error {
+	if len(q.Faults) == 0 {
+		return nil
+	}
+	return invalidParameter(q.Faults...)
+}
+
+func (q *query) text(name string) string { return strings.TrimSpace(q.values[name]) }
+
+// choice returns the option that the parameter names, and whether it names one.
+func choice[T any](q *query, name string, options []T) (chosen T, given bool) {
+	text := strings.ToLower(q.text(name))
+	if text == "" {
+		return chosen, false
+	}
+	i := slices.Index(names(options), text)
+	if i < 0 {
+		q.Fault(name, "must be one of %s", strings.Join(names(options), ", "))
+		return chosen, false
+	}
+	return options[i], true
+}
+
+func (q *query) flag(name string) *bool {
+	text := q.text(name)
+	if text == "" {
+		return nil
+	}
+	value, err := strconv.ParseBool(strings.ToLower(text))
+	if err != nil {
+		q.Fault(name, "must be true or false")
+	}
+	return &value
+}
+
+// address restores a + that was typed unescaped, and so arrives as a space.
+func (q *query) address(name string) string {
+	text := q.text(name)
+	if text == "" {
+		return ""
+	}
+	if q.values[name][0] == ' ' && '0' <= text[0] && text[0] <= '9' {
+		text = "+" + text // a telephone number
+	}
+	a, err := email.ParseAddress(text)
+	if err != nil {
+		a, err = email.ParseAddress(strings.ReplaceAll(text, " ", "+"))
+	}
+	if err != nil {
+		q.Fault(name, "%v", err)
+	}
+	return a.Email
+}
+
+// time also takes a date, and an offset whose + arrived as a space.
+func (q *query) time(name string) time.Time {
+	text := q.text(name)
+	if text == "" {
+		return time.Time{}
+	}
+	if len(text) == len(time.DateOnly) {
+		text += "T00:00:00Z"
+	}
+	if i := strings.LastIndexByte(text, ' '); i > len(time.DateOnly) {
+		text = text[:i] + "+" + text[i+1:]
+	}
+	t, ok := parseTime(text)
+	if !ok {
+		q.Fault(name, timeProblem+", or a date")
+	}
+	return t
+}
+
+func (q *query) page() deliverylog.Page {
+	page := deliverylog.Page{Limit: defaultPage, Cursor: q.text("cursor")}
+	if text := q.text("limit"); text != "" {
+		var err error
+		if page.Limit, err = strconv.Atoi(text); err != nil || page.Limit < 1 || page.Limit > wire.MaxPage {
+			q.Fault("limit", "must be a whole number from 1 to %d", wire.MaxPage)
+		}
+	}
+	return page
+}
+
+// listParams adds to a list's own filters those that every list has.
+func listParams(filters ...*huma.Param) []*huma.Param {
+	moment := &huma.Schema{Type: huma.TypeString, Format: "date-time"}
+	return append(filters,
+		queryParam("since", "At or after this time.", moment),
+		queryParam("until", "Before this time.", moment),
+		queryParam("limit", "The most items in a page.", &huma.Schema{
+			Type: huma.TypeInteger, Minimum: new(1.0), Maximum: new(float64(wire.MaxPage)), Default: defaultPage,
+		}),
+		textParam("cursor", "The next_cursor of the page before."),
+	)
+}

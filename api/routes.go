@@ -1,0 +1,122 @@
+package api
+
+import (
+	"fmt"
+	"net/http"
+	"runtime/debug"
+	"slices"
+	"strings"
+
+	"github.com/danielgtaylor/huma/v2"
+	"github.com/go-chi/chi/v5"
+	"github.com/go-chi/chi/v5/middleware"
+
+	"github.com/mailover/mailover/config"
+)
+
+// operation is one route. The router and the OpenAPI document are both made
+// from it, so they cannot drift apart.
+type operation struct {
+	id, method, path, summary string
+	// scopes are those of which a client needs one. With none, it needs no key.
+	scopes []config.Scope
+	// params describes the query and headers. No other query parameter is allowed.
+	params []*huma.Param
+	// body and replies hold zero values of the wire types.
+	body         any
+	bodyOptional bool
+	replies      map[int]any
+	replyHeaders map[string]string // name, description
+
+	handle func(*call) error
+}
+
+// The scopes that routes ask for. An admin has them all.
+var (
+	needSend       = []config.Scope{config.ScopeSend}
+	needRead       = []config.Scope{config.ScopeRead}
+	needSendOrRead = []config.Scope{config.ScopeSend, config.ScopeRead}
+	needAdmin      = []config.Scope{config.ScopeAdmin}
+)
+
+func (s *Server) route() {
+	s.router = chi.NewRouter()
+	s.router.Use(s.recoverPanics, middleware.StripSlashes, middleware.GetHead)
+	s.router.NotFound(s.endpoint(nil, func(*call) error {
+		return problem(http.StatusNotFound, "not_found", "there is no such route; /openapi.json lists them")
+	}))
+	s.router.MethodNotAllowed(s.endpoint(nil, s.refuseMethod))
+
+	operations := slices.Concat(
+		s.submitOperations(), s.messageOperations(), s.actionOperations(),
+		s.attemptOperations(), s.providerOperations(), s.healthOperations(),
+	)
+	for _, op := range operations {
+		s.router.Method(op.method, op.path, s.endpoint(op.scopes, op.serve))
+	}
+	document := describe(operations, s.opts.Version)
+	s.router.Get(openAPIPath, s.endpoint(nil, func(c *call) error { return c.reply(http.StatusOK, document) }))
+	if s.opts.Metrics != nil {
+		s.router.Method(http.MethodGet, "/metrics", s.opts.Metrics)
+	}
+	if s.opts.Sandbox != nil {
+		s.router.Handle("/sandbox/*", s.endpoint(needAdmin, func(c *call) error {
+			s.opts.Sandbox.ServeHTTP(c.w, c.r)
+			return nil
+		}))
+	}
+}
+
+func (op operation) serve(c *call) error {
+	// Probes and browsers add parameters of their own, which can do no harm.
+	if op.scopes != nil {
+		c.query = readQuery(c.r.URL.RawQuery, op.params)
+		// A route with parameters reports this together with their bad values.
+		if err := c.query.err(); err != nil && len(c.query.known) == 0 {
+			return err
+		}
+	}
+	return op.handle(c)
+}
+
+// endpoint checks the key before anything is read, and turns an error into a problem.
+func (s *Server) endpoint(scopes []config.Scope, handle func(*call) error) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		c := &call{w: w, r: r}
+		err := s.authorize(c, scopes)
+		if err == nil {
+			err = handle(c)
+		}
+		if err != nil {
+			c.refuse(s.problemFor(c, err))
+		}
+	}
+}
+
+func (s *Server) refuseMethod(c *call) error {
+	var allowed []string
+	for _, method := range []string{http.MethodGet, http.MethodPost} {
+		if s.router.Match(chi.NewRouteContext(), method, "/"+strings.Trim(c.r.URL.Path, "/")) {
+			allowed = append(allowed, method)
+		}
+	}
+	list := strings.Join(allowed, ", ")
+	c.w.Header().Set("Allow", list)
+	return problem(http.StatusMethodNotAllowed, "method_not_allowed", "this route takes only: "+list)
+}
+
+func (s *Server) recoverPanics(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		defer func() {
+			switch fault := recover(); fault {
+			case nil:
+			case http.ErrAbortHandler: //nolint:errorlint // net/http compares it so too
+				panic(fault)
+			default:
+				c := &call{w: w, r: r}
+				c.refuse(s.internal(c, fmt.Errorf("panic: %v\n%s", fault, debug.Stack())))
+			}
+		}()
+		next.ServeHTTP(w, r)
+	})
+}

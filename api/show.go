@@ -1,0 +1,108 @@
+package api
+
+import (
+	"maps"
+	"time"
+
+	"github.com/mailover/mailover/deliverylog"
+	"github.com/mailover/mailover/email"
+	"github.com/mailover/mailover/internal/wire"
+)
+
+// showEach never returns nil, which JSON would show as null.
+func showEach[T, W any](items []T, show func(T) W) []W {
+	shown := make([]W, len(items))
+	for i, item := range items {
+		shown[i] = show(item)
+	}
+	return shown
+}
+
+func showList[T, W any](items []T, next string, show func(T) W) wire.List[W] {
+	list := wire.List[W]{Data: showEach(items, show)}
+	if next != "" {
+		list.NextCursor = &next
+	}
+	return list
+}
+
+func showTime(t time.Time) time.Time { return t.UTC().Truncate(time.Millisecond) }
+
+func showAddress(a email.Address) wire.Address { return wire.Address{Email: a.Email, Name: a.Name} }
+
+func (s *Server) showMessage(m *deliverylog.Message) wire.Message {
+	shown := wire.Message{
+		ID: m.ID, Status: string(m.Status), Reason: string(m.Reason), PossibleDuplicate: m.PossibleDuplicate,
+		Client: m.Client, IdempotencyKey: m.IdempotencyKey, From: showAddress(m.From), Subject: m.Subject,
+		Tags: append([]string{}, m.Tags...), Metadata: map[string]string{},
+		Urgency: string(m.Urgency), OnUnknown: string(m.OnUnknown), Via: m.Via,
+		CreatedAt: showTime(m.CreatedAt), SendAt: showTime(m.SendAt), ExpiresAt: showTime(m.ExpiresAt),
+		UpdatedAt: showTime(m.UpdatedAt), EndedAt: showTime(m.EndedAt),
+		Recipients: showRecipients(m), Attempts: showEach(m.Attempts, showAttempt),
+	}
+	maps.Copy(shown.Metadata, m.Metadata)
+	if m.Status == deliverylog.Queued {
+		waitingFor, next := s.opts.Loop.Waiting(m)
+		shown.WaitingFor, shown.NextAttemptAt = string(waitingFor), showTime(next)
+	}
+	return shown
+}
+
+// showRecipients gives each the words of its last finished attempt, if that had
+// any for it alone. Earlier words would contradict its status.
+func showRecipients(m *deliverylog.Message) []wire.Recipient {
+	last := map[string]deliverylog.AttemptRecipient{}
+	for _, a := range m.Attempts {
+		if a.InFlight() {
+			break
+		}
+		for _, r := range a.Recipients {
+			last[r.Email] = r
+		}
+	}
+	return showEach(m.Recipients, func(r deliverylog.Recipient) wire.Recipient {
+		return wire.Recipient{
+			Email: r.Email, Name: r.Name, Kind: string(r.Kind), Status: string(r.Status), Provider: r.Provider,
+			Code: last[r.Email].Code, Detail: last[r.Email].Detail,
+		}
+	})
+}
+
+func showAttempt(a deliverylog.Attempt) wire.Attempt {
+	shown := wire.Attempt{
+		ID: a.ID(), MessageID: a.MessageID, Number: a.Number, Provider: a.Provider,
+		Code: a.Code, Detail: a.Detail, ProviderMessageID: a.ProviderMessageID,
+		StartedAt: showTime(a.StartedAt), Notes: append([]string{}, a.Notes...),
+		Skipped: showEach(a.Skipped, func(s deliverylog.Skip) wire.Skip {
+			return wire.Skip{Provider: s.Provider, Reason: string(s.Reason), Detail: s.Detail}
+		}),
+		Recipients: showEach(a.Recipients, func(r deliverylog.AttemptRecipient) wire.AttemptRecipient {
+			if a.InFlight() {
+				return wire.AttemptRecipient{Email: r.Email}
+			}
+			return wire.AttemptRecipient{Email: r.Email, Outcome: r.Outcome.String(), Code: r.Code, Detail: r.Detail}
+		}),
+	}
+	if !a.InFlight() {
+		shown.Outcome, shown.DurationMS = a.Outcome.String(), new(max(0, a.EndedAt.Sub(a.StartedAt).Milliseconds()))
+	}
+	if !a.RevisedAt.IsZero() {
+		shown.RevisedFrom, shown.RevisedAt = a.RevisedFrom.String(), showTime(a.RevisedAt)
+	}
+	return shown
+}
+
+func showContent(m *email.Message) wire.Content {
+	headers := map[string]string{"Message-ID": "<" + m.MessageID + ">", "Date": m.Date.Format(time.RFC1123Z)}
+	for _, h := range m.Headers {
+		headers[h.Name] = h.Value
+	}
+	return wire.Content{
+		From: showAddress(m.From), To: showEach(m.To, showAddress), Cc: showEach(m.Cc, showAddress),
+		Bcc: showEach(m.Bcc, showAddress), ReplyTo: showEach(m.ReplyTo, showAddress),
+		Subject: m.Subject, Text: m.Text, HTML: m.HTML, Headers: headers,
+		Attachments: showEach(m.Attachments, func(a email.Attachment) wire.Attachment {
+			return wire.Attachment{Filename: a.Filename, Content: a.Content, ContentType: a.ContentType, ContentID: a.ContentID}
+		}),
+	}
+}

@@ -1,0 +1,193 @@
+package api
+
+import (
+	"cmp"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/danielgtaylor/huma/v2"
+
+	"github.com/mailover/mailover/api/internal/intake"
+	"github.com/mailover/mailover/api/internal/jsonread"
+	"github.com/mailover/mailover/email"
+	"github.com/mailover/mailover/internal/wire"
+)
+
+const (
+	// maxBatchFaults is shared among the messages of a batch, so that a small
+	// request cannot call for a huge reply.
+	maxBatchFaults = 20 * wire.MaxBatch
+	// maxBatchKeyBytes leaves room in a key for a message's place in the batch.
+	maxBatchKeyBytes = intake.MaxKeyBytes - len(":999")
+)
+
+func (s *Server) submitOperations() []operation {
+	return []operation{{
+		id: "submitMessage", method: http.MethodPost, path: "/v1/messages", summary: "Submit a message",
+		scopes: needSend, body: wire.MessageRequest{}, handle: s.submit,
+		params: []*huma.Param{
+			headerParam(wire.HeaderIdempotencyKey, "Makes the request safe to repeat."),
+			headerParam("Prefer", "wait=N waits up to N seconds, 30 at most, for the message to end. The status is 200 if it does."),
+		},
+		replies: map[int]any{http.StatusAccepted: wire.Message{}, http.StatusOK: wire.Message{}},
+		replyHeaders: map[string]string{
+			"Location":           "The path of the message.",
+			"Preference-Applied": "The wait that was granted.",
+			wire.HeaderReplayed:  "true if an earlier request stored the message.",
+		},
+	}, {
+		id: "submitBatch", method: http.MethodPost, path: "/v1/messages/batch", summary: "Submit several messages",
+		scopes: needSend, body: wire.BatchRequest{}, handle: s.submitBatch,
+		params: []*huma.Param{
+			headerParam(wire.HeaderIdempotencyKey, "Gives each message with no key of its own the key KEY:INDEX."),
+		},
+		replies: map[int]any{http.StatusOK: wire.Batch{}},
+	}}
+}
+
+func (s *Server) submit(c *call) error {
+	key, err := idempotencyKey(c.r.Header, intake.MaxKeyBytes)
+	if err != nil {
+		return err
+	}
+	var result intake.Result
+	err = s.withBody(c, func(body jsonread.Value) error {
+		if body == nil {
+			return malformed("is empty")
+		}
+		d := decodeMessage(body)
+		if d.IdempotencyKey = cmp.Or(d.IdempotencyKey, key); key != "" && key != d.IdempotencyKey {
+			d.Fault("idempotency_key", "differs from the %s header", wire.HeaderIdempotencyKey)
+		}
+		valid, faults := d.validate()
+		if valid == nil {
+			return invalidMessage(faults...)
+		}
+		result = s.intake.Submit(c.r.Context(), c.client, valid)[0]
+		return result.Err
+	})
+	if err != nil {
+		return err
+	}
+
+	m, status, h := result.Message, http.StatusAccepted, c.w.Header()
+	h.Set("Location", "/v1/messages/"+m.ID)
+	if result.Replayed {
+		h.Set(wire.HeaderReplayed, "true")
+	}
+	if seconds := preferredWait(c.r.Header); seconds > 0 {
+		h.Set("Preference-Applied", "wait="+strconv.Itoa(seconds))
+		// The message is stored, so no failure of the wait may look like a refusal.
+		if latest, err := s.opts.Loop.Await(c.r.Context(), m.ID, time.Duration(seconds)*time.Second); err == nil {
+			m = latest
+		}
+		if m.Status.Ended() {
+			status = http.StatusOK
+		}
+	}
+	return c.reply(status, s.showMessage(m))
+}
+
+func (s *Server) submitBatch(c *call) error {
+	key, err := idempotencyKey(c.r.Header, maxBatchKeyBytes)
+	if err != nil {
+		return err
+	}
+	var batch wire.Batch
+	err = s.withBody(c, func(body jsonread.Value) error {
+		messages, err := splitBatch(body)
+		if err == nil {
+			batch.Data = s.submitEach(c, key, messages)
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	return c.reply(http.StatusOK, batch)
+}
+
+func splitBatch(body jsonread.Value) (messages []jsonread.Value, err error) {
+	if body == nil {
+		return nil, malformed("is empty")
+	}
+	var r jsonread.Reader
+	for _, f := range r.Fields("", body, "messages") {
+		if !f.Value.IsArray() && !f.Value.IsEmpty() {
+			r.Fault(f.At, "must be an array")
+			break
+		}
+		for _, m := range r.Items(f.At, f.Value, wire.MaxBatch) {
+			messages = append(messages, m)
+		}
+	}
+	if len(messages) == 0 && len(r.Faults) == 0 {
+		r.Fault("messages", "needs at least one message")
+	}
+	if len(r.Faults) > 0 {
+		return nil, invalidRequest(r.Faults...)
+	}
+	return messages, nil
+}
+
+func (s *Server) submitEach(c *call, batchKey string, messages []jsonread.Value) []wire.BatchResult {
+	results := make([]wire.BatchResult, len(messages))
+	refused := func(p *wire.Problem) wire.BatchResult { return wire.BatchResult{Status: p.Status, Problem: p} }
+	var requests []*intake.Valid
+	var places []int
+	for i, m := range messages {
+		d := decodeMessage(m)
+		if batchKey != "" && d.IdempotencyKey == "" {
+			d.IdempotencyKey = batchKey + ":" + strconv.Itoa(i)
+		}
+		if valid, faults := d.validate(); valid != nil {
+			requests, places = append(requests, valid), append(places, i)
+		} else {
+			results[i] = refused(invalidMessage(faults[:min(len(faults), maxBatchFaults/len(messages))]...))
+		}
+	}
+	for i, r := range s.intake.Submit(c.r.Context(), c.client, requests...) {
+		if r.Err != nil {
+			results[places[i]] = refused(s.problemFor(c, r.Err))
+		} else {
+			results[places[i]] = wire.BatchResult{Status: http.StatusAccepted, Replayed: r.Replayed, Message: new(s.showMessage(r.Message))}
+		}
+	}
+	return results
+}
+
+var keyUnescaper = strings.NewReplacer(`\"`, `"`, `\\`, `\`)
+
+// idempotencyKey reads the header bare or as a quoted string (RFC 8941, 3.3.3).
+func idempotencyKey(h http.Header, maxBytes int) (string, error) {
+	key := h.Get(wire.HeaderIdempotencyKey)
+	conflict := slices.ContainsFunc(h.Values(wire.HeaderIdempotencyKey), func(other string) bool { return other != key })
+	if len(key) >= 2 && key[0] == '"' && key[len(key)-1] == '"' {
+		key = keyUnescaper.Replace(key[1 : len(key)-1])
+	}
+	key = strings.TrimSpace(key)
+	fault := intake.CheckLabel(key, maxBytes)
+	if conflict {
+		fault = "is given more than once"
+	}
+	if fault != "" {
+		return "", invalidParameter(email.Fault{Location: wire.HeaderIdempotencyKey, Problem: fault})
+	}
+	return key, nil
+}
+
+// preferredWait returns the seconds of Prefer: wait, or 0. A preference that
+// cannot be read is ignored (RFC 7240, 2).
+func preferredWait(h http.Header) int {
+	for preference := range strings.SplitSeq(strings.Join(h.Values("Prefer"), ","), ",") {
+		preference, _, _ = strings.Cut(preference, ";")
+		if name, value, _ := strings.Cut(preference, "="); strings.EqualFold(strings.TrimSpace(name), "wait") {
+			seconds, _ := strconv.ParseUint(strings.Trim(value, "\" \t"), 10, 32) // 0 if it is no number, the most if too large
+			return int(min(seconds, wire.MaxWaitSeconds))
+		}
+	}
+	return 0
+}
