@@ -1,0 +1,70 @@
+package main
+
+import (
+	"bytes"
+	"crypto/tls"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/mailover/mailover/config"
+)
+
+// certificateMaxAge is how long handshakes use a certificate before its files
+// are read again.
+const certificateMaxAge = time.Second
+
+// serverTLS returns settings for any TLS listener, which follow the renewal of
+// its certificate.
+func serverTLS(files config.TLS, logger *slog.Logger) (*tls.Config, error) {
+	c := &certificate{files: files, logger: logger, readAt: time.Now()}
+	var err error
+	if c.current, err = c.read(); err != nil {
+		return nil, err
+	}
+	return &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: c.get}, nil
+}
+
+// certificate is the last good pair of certificate and key that two files held.
+type certificate struct {
+	files  config.TLS
+	logger *slog.Logger
+
+	mu      sync.Mutex
+	current *tls.Certificate
+	readAt  time.Time
+	failing bool
+}
+
+func (c *certificate) read() (*tls.Certificate, error) {
+	pair, err := tls.LoadX509KeyPair(c.files.CertFile, c.files.KeyFile)
+	if err != nil {
+		return nil, fmt.Errorf("cannot use the certificate %s with the key %s: %w; "+
+			"tls.cert_file and tls.key_file must name a matching pair in PEM", c.files.CertFile, c.files.KeyFile, err)
+	}
+	return &pair, nil
+}
+
+// get never fails: a renewal writes two files, and between them they do not match.
+func (c *certificate) get(*tls.ClientHelloInfo) (*tls.Certificate, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if time.Since(c.readAt) >= certificateMaxAge {
+		c.refresh()
+	}
+	return c.current, nil
+}
+
+func (c *certificate) refresh() {
+	latest, err := c.read()
+	if err == nil {
+		if !bytes.Equal(latest.Certificate[0], c.current.Certificate[0]) {
+			c.logger.Info("certificate renewed", "file", c.files.CertFile)
+		}
+		c.current = latest
+	} else if !c.failing {
+		c.logger.Error("certificate not renewed; the previous one stays in use", "error", err)
+	}
+	c.readAt, c.failing = time.Now(), err != nil
+}

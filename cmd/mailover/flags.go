@@ -1,0 +1,149 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+)
+
+// parseDuration reads what time.ParseDuration does, whole days such as 7d, and 1d12h.
+func parseDuration(text string) (time.Duration, bool) {
+	text = strings.ToLower(strings.TrimSpace(text))
+	var days uint64
+	if count, rest, found := strings.Cut(text, "d"); found {
+		var err error
+		if days, err = strconv.ParseUint(count, 10, 16); err != nil {
+			return 0, false
+		}
+		text = rest + "0s"
+	}
+	d, err := time.ParseDuration(text)
+	total := time.Duration(days)*24*time.Hour + d
+	return total, err == nil && d >= 0 && total >= 0
+}
+
+// direction says which way from now a duration points.
+type direction time.Duration
+
+const (
+	ago     direction = -1
+	fromNow direction = +1
+)
+
+// timeFlag is a moment, typed as RFC 3339, as a local date with or without a
+// time, or as a distance from now.
+type timeFlag struct {
+	direction direction
+	at        time.Time
+}
+
+func (f *timeFlag) Set(text string) error {
+	if text = strings.TrimSpace(text); text == "" {
+		f.at = time.Time{}
+		return nil
+	}
+	if d, ok := parseDuration(text); ok {
+		f.at = time.Now().Add(d * time.Duration(f.direction))
+		return nil
+	}
+	text = strings.Replace(strings.ToUpper(text), " ", "T", 1)
+	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly} {
+		if at, err := time.ParseInLocation(layout, text, time.Local); err == nil {
+			f.at = at
+			return nil
+		}
+	}
+	return errors.New("write a time like 2030-01-31T09:00:00Z, a date like 2030-01-31, or a distance from now like 2h or 7d")
+}
+
+func (f *timeFlag) String() string {
+	if f.at.IsZero() {
+		return ""
+	}
+	return f.at.UTC().Format(time.RFC3339Nano)
+}
+
+func (*timeFlag) Type() string { return "time" }
+
+// limitFlag is how many rows to list.
+type limitFlag int
+
+func (f *limitFlag) Set(text string) error {
+	n, err := strconv.Atoi(strings.TrimSpace(text))
+	if err != nil || n < 1 {
+		return errors.New("write a number, 1 or more")
+	}
+	*f = limitFlag(n)
+	return nil
+}
+
+func (f *limitFlag) String() string { return strconv.Itoa(int(*f)) }
+func (*limitFlag) Type() string     { return "number" }
+
+const defaultLimit = 50
+
+// filters are the flags of a list. Each stands for the API's parameter of the
+// same name, with _ for -.
+type filters struct {
+	cmd          *cobra.Command
+	names        []string
+	limit        limitFlag
+	since, until timeFlag
+}
+
+func newFilters(cmd *cobra.Command) *filters {
+	f := &filters{cmd: cmd, limit: defaultLimit, since: timeFlag{direction: ago}, until: timeFlag{direction: ago}}
+	cmd.Flags().VarP(&f.limit, "limit", "n", "list the newest this many")
+	return f
+}
+
+func (f *filters) text(name, usage string) {
+	f.cmd.Flags().String(name, "", usage)
+	f.names = append(f.names, name)
+}
+
+// yesNo adds a filter that is --name for yes, and --name=false for no.
+func (f *filters) yesNo(name, usage string) {
+	f.cmd.Flags().Bool(name, false, usage)
+	f.names = append(f.names, name)
+}
+
+func (f *filters) period() {
+	f.cmd.Flags().Var(&f.since, "since", "from this time on: RFC 3339, a date, or how long ago, like 2h or 7d")
+	f.cmd.Flags().Var(&f.until, "until", "before this time, in the same forms")
+	f.names = append(f.names, "since", "until")
+}
+
+// query has the filters that were given.
+func (f *filters) query() url.Values {
+	query := url.Values{}
+	for _, name := range f.names {
+		flag := f.cmd.Flags().Lookup(name)
+		if value := strings.TrimSpace(flag.Value.String()); flag.Changed && value != "" {
+			query.Set(strings.ReplaceAll(name, "-", "_"), value)
+		}
+	}
+	return query
+}
+
+// whenEmpty says why a list of things is empty.
+func (f *filters) whenEmpty(things string) string {
+	if len(f.query()) > 0 {
+		return "No " + things + " match these filters."
+	}
+	return "No " + things + " yet. `mailover send --help` shows how to send a message."
+}
+
+// oneOf lists choices for a flag's help.
+func oneOf[T any](choices []T) string {
+	words := make([]string, len(choices))
+	for i, choice := range choices {
+		words[i] = fmt.Sprint(choice)
+	}
+	return strings.Join(words, ", ")
+}

@@ -1,0 +1,104 @@
+package main
+
+import (
+	"context"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mailover/mailover/internal/wire"
+	"github.com/mailover/mailover/providers"
+)
+
+func (p *process) logsCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "logs [ID]",
+		Short: "List the latest attempts, with each provider's own words",
+		Long:  "List the latest attempts, of every message or of one, with the newest at the bottom.",
+		Example: `  mailover logs
+  mailover logs --provider sendgrid --outcome unavailable --since 2h`,
+		Args: takes(0, 1),
+	}
+	f := newFilters(cmd)
+	f.text("provider", "at this `provider`")
+	f.text("outcome", "with this `outcome`: "+oneOf(providers.Outcomes()))
+	f.period()
+
+	return p.remoteCommand(cmd, func(ctx context.Context, r *remote, args []string) (err error) {
+		var list *wire.List[wire.Attempt]
+		empty := f.whenEmpty("attempts")
+		if len(args) == 0 {
+			list, err = r.gateway.Attempts(ctx, f.query(), int(f.limit))
+		} else {
+			var m *wire.Message
+			if m, err = r.gateway.Message(ctx, args[0]); err == nil {
+				list = attemptsOf(m, f)
+				if len(m.Attempts) == 0 {
+					empty = "No attempts: the message is " + fullStatus(m) + "."
+				}
+			}
+		}
+		if err != nil {
+			return err
+		}
+		return r.output(list, func() { r.printAttempts(list, empty) })
+	})
+}
+
+// attemptsOf applies the filters to one message, as the API does to all.
+func attemptsOf(m *wire.Message, f *filters) *wire.List[wire.Attempt] {
+	query := f.query()
+	matches := func(filter, value string) bool {
+		return !query.Has(filter) || strings.EqualFold(query.Get(filter), value)
+	}
+	list := &wire.List[wire.Attempt]{Data: []wire.Attempt{}}
+	for _, a := range slices.Backward(m.Attempts) {
+		inPeriod := !a.StartedAt.Before(f.since.at) && (f.until.at.IsZero() || a.StartedAt.Before(f.until.at))
+		if inPeriod && matches("provider", a.Provider) && matches("outcome", a.Outcome) && len(list.Data) < int(f.limit) {
+			list.Data = append(list.Data, a)
+		}
+	}
+	return list
+}
+
+func (r *remote) printAttempts(list *wire.List[wire.Attempt], empty string) {
+	if len(list.Data) == 0 {
+		r.hint("%s", empty)
+		return
+	}
+	if list.NextCursor != nil {
+		r.hint("These are the newest %d; --limit lists more.", len(list.Data))
+	}
+	t := newTable(r.stdout, "TIME", "MESSAGE", "#", "PROVIDER", "OUTCOME", "CODE", "TOOK", "DETAIL")
+	for _, a := range slices.Backward(list.Data) {
+		t.row(clock(a.StartedAt), a.MessageID, strconv.Itoa(a.Number), a.Provider, outcomeOf(&a), a.Code, durationOf(&a), detailOf(&a))
+	}
+	t.print()
+}
+
+// detailOf gives the provider's words, then whatever its outcome alone would hide.
+func detailOf(a *wire.Attempt) string {
+	parts := []string{a.Detail}
+	var others []wire.AttemptRecipient
+	for _, r := range a.Recipients {
+		if r.Outcome != a.Outcome {
+			others = append(others, r)
+		}
+	}
+	if len(others) > 0 {
+		r := others[0]
+		parts = append(parts, "["+join(": ", r.Email+" "+r.Outcome, join(" ", r.Code, r.Detail))+"]")
+	}
+	if len(others) > 1 {
+		parts = append(parts, "[and "+strconv.Itoa(len(others)-1)+" more]")
+	}
+	if a.RevisedFrom != "" {
+		parts = append(parts, "[was "+a.RevisedFrom+"]")
+	}
+	for _, skip := range a.Skipped {
+		parts = append(parts, "[skipped "+skip.Provider+": "+skip.Reason+"]")
+	}
+	return join(" ", parts...)
+}

@@ -1,0 +1,125 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/mailover/mailover/internal/client"
+	"github.com/mailover/mailover/internal/wire"
+)
+
+// remote is what a command has that talks to a running gateway.
+type remote struct {
+	*process
+	gateway *client.Client
+	url     *url.URL
+	// json is set if the output is for a script.
+	json bool
+	// guessedKey is set if no key was given, and the sandbox's is being tried.
+	guessedKey bool
+}
+
+// remoteCommand has cmd connect to a gateway and call run.
+func (p *process) remoteCommand(cmd *cobra.Command, run func(context.Context, *remote, []string) error) *cobra.Command {
+	r := &remote{process: p}
+	address := cmd.Flags().String("url", "", "the gateway's `URL` (default $MAILOVER_URL, or http://127.0.0.1:8525)")
+	cmd.Flags().BoolVar(&r.json, "json", false, "print JSON, for scripts")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if err := r.connect(strings.TrimSpace(*address)); err != nil {
+			return err
+		}
+		return r.explain(run(cmd.Context(), r, args))
+	}
+	return cmd
+}
+
+func (r *remote) connect(address string) (err error) {
+	source := "--url"
+	for _, variable := range []string{"MAILOVER_URL", "MAILOVER_LISTEN"} {
+		if address == "" {
+			source, address = variable, r.getenv(variable)
+		}
+	}
+	if r.url, err = client.ParseURL(address); err != nil {
+		return usagef("%s %w", source, err)
+	}
+
+	key := r.getenv("MAILOVER_API_KEY")
+	r.guessedKey = key == ""
+	switch {
+	case r.guessedKey && !client.IsLoopback(r.url):
+		return exitf(exitDenied, "the gateway at %s needs a key; %s", r.url, setKey)
+	case !httpguts.ValidHeaderFieldValue(key):
+		return exitf(exitDenied, "MAILOVER_API_KEY holds a line break or another control character; %s", setKey)
+	}
+	r.gateway = client.New(r.url, cmp.Or(key, sandboxKey))
+	return nil
+}
+
+const setKey = "set MAILOVER_API_KEY to a client's key from the gateway's configuration"
+
+// explain gives a failed call its remedy and its exit code.
+func (r *remote) explain(err error) error {
+	if problem, ok := errors.AsType[*wire.Problem](err); ok {
+		return r.explainProblem(problem)
+	}
+	silence, ok := errors.AsType[*client.NoReplyError](err)
+	switch {
+	case !ok:
+		return err
+	case silence.Connected:
+		return exitf(exitUnreachable, "no answer from a gateway at %s: %w; check the URL and its scheme, and the gateway's log", r.url, err)
+	}
+	return exitf(exitUnreachable, "cannot reach a gateway at %s: %w; start one with `mailover serve`, or set MAILOVER_URL", r.url, err)
+}
+
+func (r *remote) explainProblem(p *wire.Problem) error {
+	switch {
+	case p.Status == http.StatusUnauthorized && r.guessedKey:
+		return exitf(exitDenied, "the gateway at %s needs a key; %s", r.url, setKey)
+	case p.Status == http.StatusUnauthorized:
+		return exitf(exitDenied, "the gateway at %s does not know this key; %s (a sandbox takes %q)", r.url, setKey, sandboxKey)
+	}
+	lines := []string{cmp.Or(p.Detail, p.Title)}
+	if p.RetryAfter > 0 {
+		lines[0] += fmt.Sprintf(" (try again in %d s)", p.RetryAfter)
+	}
+	for _, fault := range p.Errors {
+		lines = append(lines, "  "+printable(fault.Location+" "+fault.Message))
+	}
+	return &exitError{exitCodeOfStatus(p.Status), errors.New(strings.Join(lines, "\n"))}
+}
+
+func exitCodeOfStatus(status int) exitCode {
+	switch {
+	case status == http.StatusForbidden:
+		return exitDenied
+	case status == http.StatusNotFound:
+		return exitNotFound
+	case status == http.StatusTooManyRequests, status == http.StatusServiceUnavailable:
+		return exitUnreachable
+	case status >= http.StatusInternalServerError:
+		return exitFailure
+	}
+	return exitRefused
+}
+
+// output prints reply as JSON for a script, or calls forPeople.
+func (r *remote) output(reply any, forPeople func()) error {
+	if r.json {
+		return printJSON(r.stdout, reply)
+	}
+	forPeople()
+	return nil
+}
+
+// hint tells a person something that is no part of the result.
+func (r *remote) hint(format string, args ...any) { printLine(r.stderr, format, args...) }

@@ -1,0 +1,128 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"strconv"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mailover/mailover/internal/sandbox"
+	"github.com/mailover/mailover/internal/wire"
+)
+
+func (p *process) sandboxCommand() *cobra.Command {
+	return group(&cobra.Command{Use: "sandbox", Short: "Break the stand-ins of `serve --sandbox`, and read their mail"},
+		p.faultCommand(), p.mailCommand())
+}
+
+// standIns returns the stand-ins' state, or says that the gateway has none.
+func (r *remote) standIns(ctx context.Context) (*sandbox.ProviderList, error) {
+	list, err := r.gateway.StandIns(ctx)
+	problem, _ := errors.AsType[*wire.Problem](err)
+	// Every sandbox takes the key that is tried when none is set.
+	if problem != nil && (problem.Status == http.StatusNotFound || problem.Status == http.StatusUnauthorized && r.guessedKey) {
+		return nil, exitf(exitNotFound, "the gateway at %s is not a sandbox; start one with `mailover serve --sandbox`", r.url)
+	}
+	return list, err
+}
+
+func (p *process) faultCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "fault [PROVIDER FAULT]",
+		Short: "Make a stand-in misbehave, or list the faults",
+		Example: `  mailover sandbox fault
+  mailover sandbox fault sendgrid down
+  mailover sandbox fault smtp2go slow --delay 2s
+  mailover sandbox fault sendgrid none`,
+		Args: takes(0, 2),
+	}
+	delay := cmd.Flags().String("delay", "", "the `duration` that slow takes, or that throttled asks to wait (default "+sandbox.DefaultDelay.String()+")")
+
+	return p.remoteCommand(cmd, func(ctx context.Context, r *remote, args []string) error {
+		if len(args) == 0 && *delay != "" {
+			return usagef("--delay goes with a provider and a fault, as in `mailover sandbox fault sendgrid slow --delay 2s`")
+		}
+		list, err := r.standIns(ctx)
+		if err != nil {
+			return err
+		}
+		if len(args) == 0 {
+			return r.output(list, func() { r.printFaults(list) })
+		}
+		status, err := r.gateway.SetFault(ctx, args[0], sandbox.FaultRequest{Fault: sandbox.Fault(args[1]), Delay: *delay})
+		if err != nil {
+			return err
+		}
+		return r.output(status, func() { r.printFault(status) })
+	})
+}
+
+func (r *remote) printFault(s *sandbox.ProviderStatus) {
+	if s.Fault == sandbox.None {
+		printLine(r.stdout, "%s works normally.", s.Name)
+		return
+	}
+	printLine(r.stdout, "%[1]s now has the fault %[2]s. `mailover sandbox fault %[1]s none` ends it.", s.Name, faultOf(s))
+}
+
+func faultOf(s *sandbox.ProviderStatus) string {
+	if s.Delay != "" {
+		return fmt.Sprintf("%s (%s)", s.Fault, s.Delay)
+	}
+	return string(s.Fault)
+}
+
+func (r *remote) printFaults(list *sandbox.ProviderList) {
+	t := newTable(r.stdout, "PROVIDER", "FAULT", "CALLS", "TAKEN", "IN FLIGHT")
+	for _, s := range list.Data {
+		t.row(s.Name, faultOf(&s), strconv.Itoa(s.Counts.Calls), strconv.Itoa(s.Counts.Taken), strconv.Itoa(s.Counts.InFlight))
+	}
+	t.print()
+
+	fmt.Fprintln(r.stdout, "\nSet one with `mailover sandbox fault PROVIDER FAULT`:")
+	t = newTable(r.stdout)
+	for _, info := range sandbox.Faults() {
+		t.row("  "+string(info.Fault), info.Description)
+	}
+	t.print()
+}
+
+func (p *process) mailCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "mail",
+		Short: "List the mail that the stand-ins have taken, newest first",
+		Long:  "List the mail that the stand-ins have taken, newest first. --json adds its bodies, headers and attachments.",
+		Args:  takes(0),
+	}
+	f := newFilters(cmd)
+	f.text("provider", "taken by this `stand-in`")
+	f.text("recipient", "for this `address`")
+
+	return p.remoteCommand(cmd, func(ctx context.Context, r *remote, _ []string) error {
+		if _, err := r.standIns(ctx); err != nil {
+			return err
+		}
+		query := f.query()
+		query.Set("limit", f.limit.String())
+		list, err := r.gateway.SandboxMail(ctx, query)
+		if err != nil {
+			return err
+		}
+		return r.output(list, func() { r.printMail(list, f) })
+	})
+}
+
+func (r *remote) printMail(list *sandbox.MailList, f *filters) {
+	if len(list.Data) == 0 {
+		r.hint("%s", f.whenEmpty("mails"))
+		return
+	}
+	t := newTable(r.stdout, "TIME", "PROVIDER", "FROM", "TO", "SUBJECT")
+	for _, m := range list.Data {
+		t.row(clock(m.Time), m.Provider, m.From.Email, firstOf(m.Recipients), shorten(m.Subject, subjectWidth))
+	}
+	t.print()
+}

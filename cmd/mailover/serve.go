@@ -1,0 +1,149 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"io"
+	"io/fs"
+	"log/slog"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mailover/mailover/config"
+	"github.com/mailover/mailover/internal/sandbox"
+)
+
+const defaultConfigFile = "mailover.yaml"
+
+type serveFlags struct {
+	config, listen      string
+	sandbox             bool
+	logLevel, logFormat string
+}
+
+func (p *process) serveCommand() *cobra.Command {
+	var f serveFlags
+	cmd := &cobra.Command{
+		Use:   "serve",
+		Short: "Run the gateway",
+		Long: `Run the gateway, configured by mailover.yaml. With no such file, MAILOVER_API_KEY
+and a provider's usual variables, such as SENDGRID_API_KEY, are enough.
+
+Edits to the file apply within two seconds. SIGTERM or Ctrl-C lets the calls in
+flight finish; a second one ends the gateway at once.`,
+		Example: `  mailover serve --sandbox
+  mailover serve --config /etc/mailover.yaml --log-format json`,
+		Args: takes(0),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			// An unset shell variable must not quietly select another configuration.
+			if cmd.Flags().Changed("config") && f.config == "" {
+				return usagef("--config is empty; name a file, or leave the flag out")
+			}
+			return p.serve(cmd.Context(), f)
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringVarP(&f.config, "config", "c", "", "the configuration `file` (default "+defaultConfigFile+", if there is one)")
+	flags.BoolVar(&f.sandbox, "sandbox", false, "send through stand-in providers, which need no account and mail nobody")
+	flags.StringVar(&f.listen, "listen", "", "listen on this `address`, whatever the configuration says")
+	flags.StringVar(&f.logLevel, "log-level", "info", "the lowest `level` to log: debug, info, warn or error")
+	flags.StringVar(&f.logFormat, "log-format", "text", "the log's `format`: text or json")
+	return cmd
+}
+
+func (p *process) serve(ctx context.Context, f serveFlags) (err error) {
+	logger, err := f.logger(p.stderr)
+	if err != nil {
+		return err
+	}
+	// Signals are caught from the start, so that an early one is not fatal.
+	stops, hangUps := make(chan os.Signal, 2), make(chan os.Signal, 1)
+	signal.Notify(stops, syscall.SIGTERM, os.Interrupt)
+	signal.Notify(hangUps, syscall.SIGHUP)
+	defer signal.Stop(stops)
+	defer signal.Stop(hangUps)
+
+	g := &gateway{logger: logger, hangUps: hangUps}
+	if f.sandbox {
+		if g.standIns, err = sandbox.Start(); err != nil {
+			return err
+		}
+		defer func() { err = errors.Join(err, g.standIns.Close()) }()
+	}
+	g.load = f.loader(p.env, g.standIns)
+	if err := g.open(ctx); err != nil {
+		return err
+	}
+	if f.sandbox {
+		p.printBanner(g.url())
+	}
+	return untilStopped(ctx, stops, logger, g.run)
+}
+
+// untilStopped calls run. The first signal ends its context, and the second gives
+// up waiting for it, for the caller to exit.
+func untilStopped(ctx context.Context, signals <-chan os.Signal, logger *slog.Logger, run func(context.Context) error) error {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	done := make(chan error, 1)
+	go func() { done <- run(ctx) }()
+	for {
+		select {
+		case err := <-done:
+			return err
+		case sig := <-signals:
+			if ctx.Err() != nil {
+				return errors.New("stopped at once; the next start records any call that was in flight as unknown")
+			}
+			stop()
+			logger.Info("stopping once the calls in flight have finished; signal again to stop at once", "signal", sig.String())
+		}
+	}
+}
+
+// loader chooses where the configuration comes from, for the start and every reload.
+func (f serveFlags) loader(env config.Env, standIns *sandbox.Sandbox) func() (*config.Config, error) {
+	if f.listen != "" {
+		env = overridden(env, "MAILOVER_LISTEN", f.listen)
+	}
+	path := f.config
+	if standIns != nil {
+		return func() (*config.Config, error) { return config.Sandbox(path, standIns.ProvidersYAML(), env) }
+	}
+	if path == "" {
+		// Lstat, because a dangling link is a file gone missing, not a choice of none.
+		if _, err := os.Lstat(defaultConfigFile); errors.Is(err, fs.ErrNotExist) {
+			return func() (*config.Config, error) { return config.FromEnv(env) }
+		}
+		path = defaultConfigFile
+	}
+	return func() (*config.Config, error) { return config.Load(path, env) }
+}
+
+func overridden(env config.Env, name, value string) config.Env {
+	return func(asked string) (string, bool) {
+		if asked == name {
+			return value, true
+		}
+		return env(asked)
+	}
+}
+
+func (f serveFlags) logger(w io.Writer) (*slog.Logger, error) {
+	var level slog.Level
+	if level.UnmarshalText([]byte(strings.TrimSpace(f.logLevel))) != nil {
+		return nil, usagef("--log-level: %q is not a level; use debug, info, warn or error", f.logLevel)
+	}
+	options := &slog.HandlerOptions{Level: level}
+	switch strings.ToLower(strings.TrimSpace(f.logFormat)) {
+	case "text":
+		return slog.New(slog.NewTextHandler(w, options)), nil
+	case "json":
+		return slog.New(slog.NewJSONHandler(w, options)), nil
+	}
+	return nil, usagef("--log-format: %q is not a format; use text or json", f.logFormat)
+}

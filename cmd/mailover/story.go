@@ -1,0 +1,159 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/mailover/mailover/deliverylog"
+	"github.com/mailover/mailover/internal/wire"
+)
+
+// printStory tells all that the log knows of a message.
+func printStory(w io.Writer, m *wire.Message) {
+	printFields(w, m)
+
+	fmt.Fprintln(w)
+	t := newTable(w, "RECIPIENT", "KIND", "STATUS", "PROVIDER", "DETAIL")
+	for _, r := range m.Recipients {
+		t.row(r.Email, r.Kind, r.Status, r.Provider, join(" ", r.Code, r.Detail))
+	}
+	t.print()
+
+	for _, a := range m.Attempts {
+		fmt.Fprintln(w)
+		printAttempt(w, &a)
+	}
+	if next := nextStep(m); next != "" {
+		fmt.Fprintln(w)
+		printLine(w, "%s", next)
+	}
+}
+
+func printFields(w io.Writer, m *wire.Message) {
+	var metadata []string
+	for _, key := range slices.Sorted(maps.Keys(m.Metadata)) {
+		metadata = append(metadata, key+"="+m.Metadata[key])
+	}
+	t := newTable(w)
+	t.field("Message", m.ID)
+	t.field("Status", fullStatus(m))
+	t.field("From", mailbox(m.From.Name, m.From.Email))
+	t.field("Subject", m.Subject)
+	t.field("Client", m.Client)
+	t.field("Idempotency key", m.IdempotencyKey)
+	t.field("Tags", strings.Join(m.Tags, ", "))
+	t.field("Metadata", strings.Join(metadata, ", "))
+	t.field("Urgency", m.Urgency)
+	t.field("On unknown", m.OnUnknown)
+	t.field("Via", m.Via)
+	t.field("Created", clock(m.CreatedAt))
+	t.field("Send at", clock(m.SendAt))
+	if m.EndedAt.IsZero() {
+		t.field("Expires", clock(m.ExpiresAt))
+	}
+	t.field("Ended", clock(m.EndedAt))
+	t.print()
+}
+
+func printAttempt(w io.Writer, a *wire.Attempt) {
+	printLine(w, "Attempt %d at %s: %s", a.Number, a.Provider, outcomeOf(a))
+	t := newTable(w)
+	t.field("  Started", join(", took ", clock(a.StartedAt), durationOf(a)))
+	for _, skip := range a.Skipped {
+		t.field("  Skipped", join(": ", skip.Provider, skip.Reason, skip.Detail))
+	}
+	t.field("  Reply", join(" ", a.Code, a.Detail))
+	for _, r := range a.Recipients {
+		if r.Outcome != a.Outcome || r.Detail != "" && r.Detail != a.Detail {
+			t.field("  Recipient", join(": ", r.Email, r.Outcome, join(" ", r.Code, r.Detail)))
+		}
+	}
+	t.field("  Provider's id", a.ProviderMessageID)
+	if a.RevisedFrom != "" {
+		t.field("  Revised", clock(a.RevisedAt)+", from "+a.RevisedFrom)
+	}
+	for _, note := range a.Notes {
+		t.field("  Note", note)
+	}
+	t.print()
+}
+
+func outcomeOf(a *wire.Attempt) string { return cmp.Or(a.Outcome, "in flight") }
+
+func durationOf(a *wire.Attempt) string {
+	switch {
+	case a.DurationMS == nil:
+		return ""
+	case *a.DurationMS == 0:
+		return "<1ms"
+	}
+	return (time.Duration(*a.DurationMS) * time.Millisecond).String()
+}
+
+// takers lists the providers that took a message for some recipient.
+func takers(m *wire.Message) (names []string) {
+	for _, r := range m.Recipients {
+		if r.Status == string(deliverylog.RecipientSent) && r.Provider != "" && !slices.Contains(names, r.Provider) {
+			names = append(names, r.Provider)
+		}
+	}
+	return names
+}
+
+// briefStatus is a message's status for a table.
+func briefStatus(m *wire.Message) string {
+	if details := join(", ", m.Reason, m.WaitingFor, duplicateOf(m)); details != "" {
+		return m.Status + " (" + details + ")"
+	}
+	return m.Status
+}
+
+// fullStatus is a message's status as a phrase.
+func fullStatus(m *wire.Message) string {
+	status := join(" through ", m.Status, strings.Join(takers(m), " and "))
+	if m.Reason != "" {
+		status += " (" + m.Reason + ")"
+	}
+	return join(", ", status, waitOf(m), duplicateOf(m))
+}
+
+func duplicateOf(m *wire.Message) string {
+	if m.PossibleDuplicate {
+		return "possible duplicate"
+	}
+	return ""
+}
+
+func waitOf(m *wire.Message) string {
+	next := clock(m.NextAttemptAt)
+	switch deliverylog.WaitingFor(m.WaitingFor) {
+	case deliverylog.WaitSendAt:
+		return join(" ", "scheduled for", next)
+	case deliverylog.WaitBackoff:
+		return join(" until ", "backing off", next)
+	case deliverylog.WaitProvider:
+		return "waiting for a provider"
+	case deliverylog.WaitConfirmation:
+		return "waiting to learn whether the last attempt was taken"
+	default:
+		return m.WaitingFor
+	}
+}
+
+// nextStep says what an operator can do about a message that needs attention.
+func nextStep(m *wire.Message) string {
+	switch {
+	case m.WaitingFor == string(deliverylog.WaitProvider):
+		return "`mailover providers` shows what holds each provider back."
+	case m.Status == string(deliverylog.Uncertain):
+		return fmt.Sprintf("Look for it at the provider, then run `mailover messages resolve %s sent|failed`.", m.ID)
+	case m.Status == string(deliverylog.Failed):
+		return fmt.Sprintf("Once the cause is put right, run `mailover messages retry %s`.", m.ID)
+	}
+	return ""
+}

@@ -1,0 +1,130 @@
+// Package client calls a running gateway's HTTP API, for the command line.
+//
+// It makes each request once and follows no redirect. A call that fails returns
+// a *wire.Problem if the gateway refused it, and otherwise a *NoReplyError.
+package client
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net"
+	"net/http"
+	"net/url"
+	"time"
+
+	"github.com/mailover/mailover/internal/wire"
+)
+
+const (
+	// callTimeout leaves room for the largest upload and the longest wait.
+	callTimeout   = 2 * time.Minute
+	maxReplyBytes = 512 << 20
+)
+
+// Client calls one gateway with one key.
+type Client struct {
+	base *url.URL
+	key  string
+	http *http.Client
+}
+
+// New returns a client for the gateway at base, which comes from ParseURL.
+func New(base *url.URL, key string) *Client {
+	return &Client{base: base, key: key, http: &http.Client{
+		Timeout:       callTimeout,
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}}
+}
+
+// NoReplyError means that nothing came back that a gateway would say.
+type NoReplyError struct {
+	// Connected is false if the request certainly had no effect.
+	Connected bool
+	Cause     error
+}
+
+func (e *NoReplyError) Error() string { return e.Cause.Error() }
+func (e *NoReplyError) Unwrap() error { return e.Cause }
+
+type request struct {
+	method string
+	// path has its variable parts escaped.
+	path   string
+	query  url.Values
+	header http.Header
+	body   []byte
+}
+
+// call makes a request and decodes the reply as a T.
+func call[T any](ctx context.Context, c *Client, r request) (*T, http.Header, error) {
+	target := c.base.String() + r.path
+	if len(r.query) > 0 {
+		target += "?" + r.query.Encode()
+	}
+	req, err := http.NewRequestWithContext(ctx, r.method, target, bytes.NewReader(r.body))
+	if err != nil {
+		return nil, nil, &NoReplyError{Cause: err}
+	}
+	maps.Copy(req.Header, r.header)
+	req.Header.Set("Authorization", "Bearer "+c.key)
+	if r.body != nil {
+		req.Header.Set("Content-Type", "application/json")
+	}
+
+	resp, err := c.http.Do(req)
+	if err != nil {
+		return nil, nil, noReply(err)
+	}
+	defer resp.Body.Close()
+	reply, err := decode[T](resp)
+	return reply, resp.Header, err
+}
+
+func noReply(err error) *NoReplyError {
+	if dial, ok := errors.AsType[*net.OpError](err); ok && dial.Op == "dial" {
+		return &NoReplyError{Cause: dial.Err}
+	}
+	// The wrapper only repeats the method and the URL.
+	if wrapper, ok := errors.AsType[*url.Error](err); ok {
+		err = wrapper.Err
+	}
+	return &NoReplyError{Connected: true, Cause: err}
+}
+
+func decode[T any](resp *http.Response) (*T, error) {
+	data, err := io.ReadAll(io.LimitReader(resp.Body, maxReplyBytes))
+	if err != nil {
+		return nil, noReply(err)
+	}
+	var reply T
+	var problem wire.Problem
+	switch ok := resp.StatusCode/100 == 2; {
+	case ok && json.Unmarshal(data, &reply) == nil:
+		return &reply, nil
+	case !ok && json.Unmarshal(data, &problem) == nil && problem.Code != "":
+		return nil, &problem
+	}
+	return nil, &NoReplyError{Connected: true, Cause: fmt.Errorf("the reply (%s) is not a Mailover's", resp.Status)}
+}
+
+func get[T any](ctx context.Context, c *Client, path string, query url.Values) (*T, error) {
+	reply, _, err := call[T](ctx, c, request{method: http.MethodGet, path: path, query: query})
+	return reply, err
+}
+
+// change makes a request whose body, unless it is nil, is sent as JSON.
+func change[T any](ctx context.Context, c *Client, method, path string, body any) (reply *T, err error) {
+	r := request{method: method, path: path}
+	if body != nil {
+		if r.body, err = json.Marshal(body); err != nil {
+			return nil, err
+		}
+	}
+	reply, _, err = call[T](ctx, c, r)
+	return reply, err
+}

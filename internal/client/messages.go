@@ -1,0 +1,88 @@
+package client
+
+import (
+	"context"
+	"maps"
+	"math"
+	"net/http"
+	"net/url"
+	"strconv"
+	"time"
+
+	"github.com/mailover/mailover/internal/wire"
+)
+
+// Submission is a message to post.
+type Submission struct {
+	// Body is the message as JSON.
+	Body           []byte
+	IdempotencyKey string
+	// Wait asks the gateway to hold its reply until the message ends. It does so
+	// for wire.MaxWaitSeconds at most.
+	Wait time.Duration
+}
+
+// Submit posts a message. replayed is set if its key had already been used for it.
+func (c *Client) Submit(ctx context.Context, s Submission) (m *wire.Message, replayed bool, err error) {
+	header := http.Header{}
+	if s.IdempotencyKey != "" {
+		header.Set(wire.HeaderIdempotencyKey, s.IdempotencyKey)
+	}
+	if s.Wait > 0 {
+		header.Set("Prefer", "wait="+strconv.Itoa(int(min(math.Ceil(s.Wait.Seconds()), wire.MaxWaitSeconds))))
+	}
+	m, header, err = call[wire.Message](ctx, c, request{method: http.MethodPost, path: "/v1/messages", header: header, body: s.Body})
+	return m, header.Get(wire.HeaderReplayed) == "true", err
+}
+
+func messagePath(id string) string { return "/v1/messages/" + url.PathEscape(id) }
+
+// Message returns a message with its recipients and attempts.
+func (c *Client) Message(ctx context.Context, id string) (*wire.Message, error) {
+	return get[wire.Message](ctx, c, messagePath(id), nil)
+}
+
+// Cancel withdraws a queued message.
+func (c *Client) Cancel(ctx context.Context, id string) (*wire.Message, error) {
+	return change[wire.Message](ctx, c, http.MethodPost, messagePath(id)+"/cancel", nil)
+}
+
+// Retry starts an ended message afresh.
+func (c *Client) Retry(ctx context.Context, id string, r wire.RetryRequest) (*wire.Message, error) {
+	return change[wire.Message](ctx, c, http.MethodPost, messagePath(id)+"/retry", r)
+}
+
+// Resolve settles an uncertain message.
+func (c *Client) Resolve(ctx context.Context, id string, r wire.ResolveRequest) (*wire.Message, error) {
+	return change[wire.Message](ctx, c, http.MethodPost, messagePath(id)+"/resolve", r)
+}
+
+// Messages returns the newest messages that match the query, up to limit.
+func (c *Client) Messages(ctx context.Context, query url.Values, limit int) (*wire.List[wire.Message], error) {
+	return list[wire.Message](ctx, c, "/v1/messages", query, limit)
+}
+
+// Attempts returns the newest attempts that match the query, up to limit.
+func (c *Client) Attempts(ctx context.Context, query url.Values, limit int) (*wire.List[wire.Attempt], error) {
+	return list[wire.Attempt](ctx, c, "/v1/attempts", query, limit)
+}
+
+// list joins as many pages as limit takes.
+func list[T any](ctx context.Context, c *Client, path string, filters url.Values, limit int) (*wire.List[T], error) {
+	query := url.Values{}
+	maps.Copy(query, filters)
+	all := &wire.List[T]{Data: []T{}}
+	for len(all.Data) < limit {
+		query.Set("limit", strconv.Itoa(min(limit-len(all.Data), wire.MaxPage)))
+		page, err := get[wire.List[T]](ctx, c, path, query)
+		if err != nil {
+			return nil, err
+		}
+		all.Data, all.NextCursor = append(all.Data, page.Data...), page.NextCursor
+		if page.NextCursor == nil {
+			break
+		}
+		query.Set("cursor", *page.NextCursor)
+	}
+	return all, nil
+}
