@@ -16,8 +16,9 @@ import (
 // contentVersion opens every stored content, so that the encoding can change.
 //
 // Version 1 is a run of parts, each after its length in four bytes: the
-// contentHead as JSON, the text, the HTML, and each attachment's bytes. Bodies
-// stay out of the JSON so that they are copied, never escaped or parsed.
+// contentHead as JSON, the text, the HTML, each attachment's bytes, each
+// alternative, and the header and body of mail that arrived as MIME. Bodies stay
+// out of the JSON so that they are copied, never escaped or parsed.
 const contentVersion = 1
 
 // ErrCorrupt means that stored content cannot be decoded.
@@ -26,11 +27,27 @@ var ErrCorrupt = errors.New("the stored content is damaged")
 // contentHead spells out the stored names, which must outlive any change to
 // package email. Addresses and the subject are in the message's own rows.
 type contentHead struct {
-	MessageID   string           `json:"message_id"`
-	Date        time.Time        `json:"date"`
-	ReplyTo     [][2]string      `json:"reply_to,omitempty"` // name, email
-	Headers     [][2]string      `json:"headers,omitempty"`  // name, value
-	Attachments []attachmentHead `json:"attachments,omitempty"`
+	MessageID    string           `json:"message_id"`
+	Date         time.Time        `json:"date"`
+	ReplyTo      [][2]string      `json:"reply_to,omitempty"` // name, email
+	Headers      [][2]string      `json:"headers,omitempty"`  // name, value
+	Attachments  []attachmentHead `json:"attachments,omitempty"`
+	Alternatives []string         `json:"alternatives,omitempty"` // content types
+	Settings     []settingHead    `json:"settings,omitempty"`
+	Raw          *rawHead         `json:"raw,omitempty"`
+}
+
+type settingHead struct {
+	Provider string `json:"provider"`
+	Name     string `json:"name"`
+	Value    string `json:"value"` // as text, so that it comes back byte for byte
+	Required bool   `json:"required,omitempty"`
+}
+
+type rawHead struct {
+	Sender string      `json:"sender"`
+	Trace  [][2]string `json:"trace,omitempty"` // name, value
+	Notes  []string    `json:"notes,omitempty"`
 }
 
 type attachmentHead struct {
@@ -67,29 +84,65 @@ func (l *Log) Content(ctx context.Context, m *Message) (*email.Message, error) {
 }
 
 func encodeContent(mail *email.Message) ([]byte, error) {
-	head := contentHead{MessageID: mail.MessageID, Date: mail.Date}
-	for _, a := range mail.ReplyTo {
-		head.ReplyTo = append(head.ReplyTo, [2]string{a.Name, a.Email})
-	}
-	for _, h := range mail.Headers {
-		head.Headers = append(head.Headers, [2]string{h.Name, h.Value})
-	}
-	size := 1 + 3*4 + len(mail.Text) + len(mail.HTML)
-	for _, a := range mail.Attachments {
-		head.Attachments = append(head.Attachments, attachmentHead{a.Filename, a.ContentType, a.ContentID})
-		size += 4 + len(a.Content)
-	}
-	headJSON, err := json.Marshal(head)
+	head, err := json.Marshal(newContentHead(mail))
 	if err != nil {
 		return nil, fmt.Errorf("encode content: %w", err)
 	}
-
-	data := append(make([]byte, 0, size+len(headJSON)), contentVersion)
-	data = appendPart(appendPart(appendPart(data, headJSON), mail.Text), mail.HTML)
+	var parts [][]byte
 	for _, a := range mail.Attachments {
-		data = appendPart(data, a.Content)
+		parts = append(parts, a.Content)
+	}
+	for _, a := range mail.Alternatives {
+		parts = append(parts, []byte(a.Content))
+	}
+	if mail.Raw != nil {
+		parts = append(parts, []byte(mail.Raw.Header), mail.Raw.Body)
+	}
+
+	size := 1 + 3*4 + len(head) + len(mail.Text) + len(mail.HTML)
+	for _, part := range parts {
+		size += 4 + len(part)
+	}
+	data := append(make([]byte, 0, size), contentVersion)
+	data = appendPart(appendPart(appendPart(data, head), mail.Text), mail.HTML)
+	for _, part := range parts {
+		data = appendPart(data, part)
 	}
 	return data, nil
+}
+
+func newContentHead(mail *email.Message) contentHead {
+	head := contentHead{MessageID: mail.MessageID, Date: mail.Date, Headers: headerPairs(mail.Headers)}
+	for _, a := range mail.ReplyTo {
+		head.ReplyTo = append(head.ReplyTo, [2]string{a.Name, a.Email})
+	}
+	for _, a := range mail.Attachments {
+		head.Attachments = append(head.Attachments, attachmentHead{a.Filename, a.ContentType, a.ContentID})
+	}
+	for _, a := range mail.Alternatives {
+		head.Alternatives = append(head.Alternatives, a.ContentType)
+	}
+	for _, s := range mail.Settings {
+		head.Settings = append(head.Settings, settingHead{s.Provider, s.Name, string(s.Value), s.Required})
+	}
+	if raw := mail.Raw; raw != nil {
+		head.Raw = &rawHead{Sender: raw.Sender, Trace: headerPairs(raw.Trace), Notes: raw.Notes}
+	}
+	return head
+}
+
+func headerPairs(headers []email.Header) (pairs [][2]string) {
+	for _, h := range headers {
+		pairs = append(pairs, [2]string{h.Name, h.Value})
+	}
+	return pairs
+}
+
+func pairedHeaders(pairs [][2]string) (headers []email.Header) {
+	for _, pair := range pairs {
+		headers = append(headers, email.Header{Name: pair[0], Value: pair[1]})
+	}
+	return headers
 }
 
 func appendPart[T string | []byte](data []byte, part T) []byte {
@@ -102,14 +155,12 @@ func decodeContent(data []byte, m *Message) (*email.Message, error) {
 	}
 	parts := splitParts(data[1:])
 	var head contentHead
-	if len(parts) < 3 || json.Unmarshal(parts[0], &head) != nil || len(parts) != 3+len(head.Attachments) {
+	if len(parts) < 3 || json.Unmarshal(parts[0], &head) != nil || len(parts) != 1+head.parts() {
 		return nil, ErrCorrupt
 	}
 
-	mail := &email.Message{
-		From: m.From, Subject: m.Subject, Text: string(parts[1]), HTML: string(parts[2]),
-		MessageID: head.MessageID, Date: head.Date,
-	}
+	mail := head.mail(parts[1:])
+	mail.From, mail.Subject = m.From, m.Subject
 	for _, r := range m.Recipients {
 		switch r.Kind {
 		case email.To:
@@ -120,17 +171,46 @@ func decodeContent(data []byte, m *Message) (*email.Message, error) {
 			mail.Bcc = append(mail.Bcc, r.Address)
 		}
 	}
-	for _, a := range head.ReplyTo {
+	return mail, nil
+}
+
+// parts is how many parts follow the head.
+func (h *contentHead) parts() int {
+	count := 2 + len(h.Attachments) + len(h.Alternatives)
+	if h.Raw != nil {
+		count += 2
+	}
+	return count
+}
+
+// mail joins the head to the parts that follow it.
+func (h *contentHead) mail(parts [][]byte) *email.Message {
+	next := func() (part []byte) {
+		part, parts = parts[0], parts[1:]
+		return part
+	}
+	mail := &email.Message{
+		Text: string(next()), HTML: string(next()),
+		Headers: pairedHeaders(h.Headers), MessageID: h.MessageID, Date: h.Date,
+	}
+	for _, a := range h.ReplyTo {
 		mail.ReplyTo = append(mail.ReplyTo, email.Address{Name: a[0], Email: a[1]})
 	}
-	for _, h := range head.Headers {
-		mail.Headers = append(mail.Headers, email.Header{Name: h[0], Value: h[1]})
-	}
-	for i, a := range head.Attachments {
+	for _, a := range h.Attachments {
 		mail.Attachments = append(mail.Attachments,
-			email.Attachment{Filename: a.Filename, ContentType: a.ContentType, ContentID: a.ContentID, Content: parts[3+i]})
+			email.Attachment{Filename: a.Filename, ContentType: a.ContentType, ContentID: a.ContentID, Content: next()})
 	}
-	return mail, nil
+	for _, contentType := range h.Alternatives {
+		mail.Alternatives = append(mail.Alternatives, email.Alternative{ContentType: contentType, Content: string(next())})
+	}
+	for _, s := range h.Settings {
+		mail.Settings = append(mail.Settings,
+			email.Setting{Provider: s.Provider, Name: s.Name, Value: json.RawMessage(s.Value), Required: s.Required})
+	}
+	if raw := h.Raw; raw != nil {
+		mail.Raw = &email.Raw{Sender: raw.Sender, Trace: pairedHeaders(raw.Trace), Notes: raw.Notes, Header: string(next()), Body: next()}
+	}
+	return mail
 }
 
 // splitParts returns nil if the lengths do not add up.

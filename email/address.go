@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"mime"
 	"net/mail"
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -134,6 +135,10 @@ func (a Address) String() string { return a.format(" ") }
 
 // ASCII reports whether a can travel without SMTPUTF8 (RFC 6531).
 func (a Address) ASCII() bool { return isASCII(a.Email) }
+
+func allASCII(list []Address) bool {
+	return !slices.ContainsFunc(list, func(a Address) bool { return !a.ASCII() })
+}
 
 // format puts space between the words of an encoded name, where a fold may go.
 func (a Address) format(space string) string {

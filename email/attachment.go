@@ -93,7 +93,7 @@ func (m *Message) normalizeAttachments(f *faults) {
 		f.add(at+"filename", a.normalizeFilename())
 		f.add(at+"content_type", a.normalizeContentType())
 		if a.Filename == "" && a.ContentID != "" {
-			a.Filename = a.inlineName()
+			a.Filename = a.nameAfter(a.ContentID)
 		}
 	}
 }
@@ -179,9 +179,9 @@ func (a *Attachment) guessType() string {
 	return mediaType
 }
 
-// inlineName makes a file name such as logo.png from the id logo@example.com.
-func (a *Attachment) inlineName() string {
-	name, _, _ := strings.Cut(a.ContentID, "@")
+// nameAfter makes a file name such as logo.png from the id logo@example.com.
+func (a *Attachment) nameAfter(id string) string {
+	name, _, _ := strings.Cut(id, "@")
 	name = cmp.Or(name, "inline")
 	mediaType := a.MediaType()
 	i := slices.IndexFunc(fileTypes, func(t fileType) bool { return t.mediaType == mediaType })

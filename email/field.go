@@ -20,6 +20,10 @@ const (
 	nameWordBytes = 42
 )
 
+// Encoded returns h's value as it is sent, but on one line. Which parts of it
+// are encoded depends on the header (RFC 2047, 5).
+func (h Header) Encoded() string { return rawField(h.field()).value() }
+
 // field returns h as it is sent: encoded and folded, with no final CRLF.
 func (h Header) field() string {
 	switch syntaxOf(h.Name) {

@@ -35,7 +35,8 @@ func syntaxOf(name string) syntax {
 		return idList
 	case "list-id":
 		return listID
-	case "sender", "disposition-notification-to", "return-receipt-to", "mail-followup-to", "mail-reply-to":
+	case "sender", "disposition-notification-to", "return-receipt-to", "mail-followup-to", "mail-reply-to",
+		"resent-from", "resent-sender", "resent-to", "resent-cc":
 		return mailboxes
 	default:
 		return freeText
@@ -107,7 +108,7 @@ func (h Header) location() string {
 
 // takeHeader puts a sound header in its field, or else in m.Headers.
 func (m *Message) takeHeader(key string, h Header) error {
-	if h.Name == "" || len(h.Name) > maxHeaderName || !isVisibleASCII(h.Name) || strings.Contains(h.Name, ":") {
+	if !isFieldName(h.Name) {
 		return fmt.Errorf("has a bad name: use 1 to %d ASCII characters, with no space, colon or line break", maxHeaderName)
 	}
 	if err := checkReserved(key); err != nil {

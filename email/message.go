@@ -1,9 +1,9 @@
 // Package email is the message itself: its addresses, the rules it must obey
-// and its MIME form.
+// and its MIME form, both written and read.
 //
 // A Message that has passed Normalize is safe to hand to any provider: no
 // value can break out of its header, and no address appears twice. The package
-// does no I/O and knows nothing of providers or queues.
+// does no I/O and knows nothing of queues.
 package email
 
 import "time"
@@ -16,10 +16,11 @@ type Message struct {
 	Bcc     []Address
 	ReplyTo []Address
 
-	Subject     string
-	Text        string
-	HTML        string
-	Attachments []Attachment
+	Subject      string
+	Text         string
+	HTML         string
+	Alternatives []Alternative
+	Attachments  []Attachment
 
 	// Headers are the sender's own, beyond those that have a field here.
 	Headers []Header
@@ -28,6 +29,13 @@ type Message struct {
 	// accepted, so that every attempt carries the same ones.
 	MessageID string
 	Date      time.Time
+
+	// Settings are for one type of provider each.
+	Settings []Setting
+
+	// Raw is set if the message arrived as MIME. The addresses and the subject
+	// then describe it, and its bodies, files and headers are in Raw alone.
+	Raw *Raw
 }
 
 // Attachment is a file carried by a message.

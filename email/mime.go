@@ -16,10 +16,20 @@ import (
 // produce it (RFC 2045, 6.7).
 const boundaryMark = "=_"
 
+// undisclosed stands in for a missing To, which some relays would fill from the
+// envelope, showing the Bcc.
+const undisclosed = "To: undisclosed-recipients:;"
+
 // MIME returns m, which has been normalized, in the form of RFC 5322. The bytes
 // are the same on every call. Every line ends in CRLF and has at most 998
 // bytes, Bcc never appears, and nothing but an address is outside ASCII.
+//
+// A message with Raw keeps its own header and body, so its lines may be longer
+// and hold any byte; see MIMEFor.
 func (m *Message) MIME() []byte {
+	if m.Raw != nil {
+		return m.rawMIME(splitFields(m.Raw.Header), m.Raw.Body)
+	}
 	w := &writer{}
 	w.Grow(m.size())
 	m.writeHeaders(w)
@@ -45,6 +55,19 @@ func (w *writer) addresses(name string, list []Address) {
 	}
 }
 
+func (w *writer) quotedPrintable(text []byte) {
+	encoder := quotedprintable.NewWriter(w)
+	_, _ = encoder.Write(text) // writing to memory cannot fail
+	_ = encoder.Close()
+}
+
+func (w *writer) base64(content []byte) {
+	for chunk := range slices.Chunk(content, 57) { // 76 characters a line (RFC 2045, 6.8)
+		w.Write(base64.StdEncoding.AppendEncode(w.AvailableBuffer(), chunk))
+		w.line()
+	}
+}
+
 func (m *Message) writeHeaders(w *writer) {
 	if !m.Date.IsZero() {
 		w.line("Date: ", m.Date.Format(time.RFC1123Z))
@@ -55,8 +78,7 @@ func (m *Message) writeHeaders(w *writer) {
 	w.addresses("From", []Address{m.From})
 	w.addresses("Reply-To", m.ReplyTo)
 	if len(m.To)+len(m.Cc) == 0 {
-		// Some relays fill a missing To from the envelope, which would show the Bcc.
-		w.line("To: undisclosed-recipients:;")
+		w.line(undisclosed)
 	}
 	w.addresses("To", m.To)
 	w.addresses("Cc", m.Cc)
@@ -75,13 +97,8 @@ type part func(*writer)
 // content nests the parts as mixed > related > alternative, leaving out each
 // level that has nothing to join.
 func (m *Message) content() part {
-	var body, inline, files []part
-	if m.Text != "" {
-		body = append(body, textPart("text/plain", m.Text))
-	}
-	if m.HTML != "" {
-		body = append(body, textPart("text/html", m.HTML))
-	}
+	body := m.bodies()
+	var inline, files []part
 	for _, a := range m.Attachments {
 		if a.ContentID != "" && m.HTML != "" {
 			inline = append(inline, a.write)
@@ -90,7 +107,7 @@ func (m *Message) content() part {
 		}
 	}
 
-	boundary, rootType := m.boundary(), "text/html"
+	boundary, rootType := m.boundary(), htmlText
 	if len(body) > 1 {
 		rootType = "multipart/alternative"
 		body = []part{multipart(rootType, boundary+"a", body)}
@@ -103,6 +120,29 @@ func (m *Message) content() part {
 		return body[0]
 	}
 	return multipart("multipart/mixed", boundary+"m", append(body, files...))
+}
+
+// bodies puts last what a reader should prefer (RFC 2046, 5.1.4). Some show the
+// last part whatever it is, so only an invitation follows the HTML.
+func (m *Message) bodies() []part {
+	var bodies, invitations []part
+	if m.Text != "" {
+		bodies = append(bodies, textPart(plainText, m.Text))
+	}
+	for _, a := range m.Alternatives {
+		if strings.HasPrefix(a.ContentType, calendar) {
+			invitations = append(invitations, a.part())
+		} else {
+			bodies = append(bodies, a.part())
+		}
+	}
+	if m.HTML != "" {
+		bodies = append(bodies, textPart(htmlText, m.HTML))
+	}
+	if len(bodies)+len(invitations)+len(m.Attachments) == 0 {
+		return []part{textPart(plainText, "")}
+	}
+	return append(bodies, invitations...)
 }
 
 // boundary returns a string that occurs in no part. Only an attached message
@@ -138,9 +178,7 @@ func textPart(mediaType, text string) part {
 			return
 		}
 		w.line("Content-Transfer-Encoding: quoted-printable", crlf)
-		encoder := quotedprintable.NewWriter(w)
-		_, _ = encoder.Write([]byte(withCRLF(text))) // writing to memory cannot fail
-		_ = encoder.Close()
+		w.quotedPrintable([]byte(withCRLF(text)))
 	}
 }
 
@@ -165,13 +203,10 @@ func (a Attachment) write(w *writer) {
 		return
 	}
 	w.line("Content-Transfer-Encoding: base64", crlf)
-	for chunk := range slices.Chunk(a.Content, 57) { // 76 characters a line (RFC 2045, 6.8)
-		w.Write(base64.StdEncoding.AppendEncode(w.AvailableBuffer(), chunk))
-		w.line()
-	}
+	w.base64(a.Content)
 }
 
-func (a Attachment) isMessage() bool { return a.MediaType() == "message/rfc822" }
+func (a Attachment) isMessage() bool { return a.MediaType() == attachedMessage }
 
 // parameter returns a parameter on a line of its own, quoted or encoded (RFC 2231) as needed.
 func parameter(name, value string) string {

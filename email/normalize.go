@@ -43,12 +43,21 @@ func (f *faults) add(location string, err error) {
 // faulty field; a message with faults must not be sent. The result depends on m
 // alone, and a second call changes nothing. MessageID and Date are set only
 // from headers of those names.
+//
+// Of a message with Raw it checks only the addresses, the settings and the
+// trace fields: the content is the sender's own affair.
 func (m *Message) Normalize() []Fault {
 	var f faults
 	m.normalizeFrom(&f)
 	m.normalizeRecipients(&f)
+	m.normalizeSettings(&f)
+	if m.Raw != nil {
+		m.Raw.normalizeTrace(&f)
+		return f
+	}
 	m.normalizeReplyTo(&f)
 	m.normalizeContent(&f)
+	m.normalizeAlternatives(&f)
 	m.normalizeAttachments(&f)
 	m.normalizeHeaders(&f)
 	m.ReplyTo = dropSeen(m.ReplyTo, map[string]bool{})
@@ -103,7 +112,8 @@ func (m *Message) normalizeContent(f *faults) {
 	default:
 		m.Subject = subject
 	}
-	if m.Text == "" && m.HTML == "" && len(m.Attachments) == 0 {
+	// A required setting may be a template, which the provider fills in.
+	if m.Text == "" && m.HTML == "" && len(m.Alternatives)+len(m.Attachments)+len(m.Pins()) == 0 {
 		f.add("text", errors.New("is required, unless there is html or an attachment"))
 	}
 	if !utf8.ValidString(m.Text) {

@@ -1,5 +1,10 @@
 package email
 
+import (
+	"slices"
+	"strings"
+)
+
 // Shape is what a provider needs to know to say whether it can carry a
 // message. It is small and stored with the message, so that a provider is
 // chosen without reading the bodies. A field added later must mean "nothing
@@ -10,6 +15,18 @@ type Shape struct {
 	Size int64 `json:"size"`
 	// EmptyAttachment is set when a file has no bytes.
 	EmptyAttachment bool `json:"empty_attachment,omitempty"`
+	// PunctuatedContentID is set when a content id has a comma or a semicolon.
+	PunctuatedContentID bool `json:"punctuated_content_id,omitempty"`
+	// UTF8ReplyTo is set when a reply-to address is not ASCII.
+	UTF8ReplyTo bool `json:"utf8_reply_to,omitempty"`
+
+	// Raw is set when the message arrived as MIME.
+	Raw bool `json:"raw,omitempty"`
+	// NeedsMIME says why Convert would damage the message, if it would. It reads
+	// on from "the message".
+	NeedsMIME string `json:"needs_mime,omitempty"`
+	// Pins lists the settings without which the message must not be sent.
+	Pins []Pin `json:"pins,omitempty"`
 
 	// From and Recipients are filled in for each call, because a resend goes to
 	// fewer recipients than the first call did.
@@ -19,13 +36,50 @@ type Shape struct {
 
 // Shape describes m, which has been normalized, with all its recipients.
 func (m *Message) Shape() Shape {
-	shape := Shape{Size: int64(m.size()), From: m.From, Recipients: m.Recipients()}
+	shape := Shape{
+		Size: int64(m.size()), UTF8ReplyTo: !allASCII(m.ReplyTo), Pins: m.Pins(),
+		From: m.From, Recipients: m.Recipients(),
+	}
 	for _, a := range m.Attachments {
-		if len(a.Content) == 0 {
-			shape.EmptyAttachment = true
+		shape.addFile(len(a.Content) == 0, a.ContentID)
+	}
+	if m.Raw != nil {
+		root := m.Raw.entity()
+		files := slices.DeleteFunc(root.leaves(false), leaf.isBody)
+		for _, file := range files {
+			shape.addFile(file.isEmpty(), file.contentID())
 		}
+		shape.Raw, shape.NeedsMIME = true, m.needsMIME(root, len(files))
 	}
 	return shape
+}
+
+func (s *Shape) addFile(empty bool, contentID string) {
+	s.EmptyAttachment = s.EmptyAttachment || empty
+	s.PunctuatedContentID = s.PunctuatedContentID || strings.ContainsAny(contentID, ",;")
+}
+
+func (m *Message) needsMIME(root *entity, files int) string {
+	switch {
+	case root.contains((*entity).isSealed):
+		return "is signed or encrypted"
+	case root.contains((*entity).hasInlinePGP):
+		return "is signed or encrypted with inline PGP"
+	case m.namesOutsiders(root.header):
+		return "names people in To or Cc who are not among its recipients"
+	case files > MaxAttachments || root.contains(func(e *entity) bool { return e.unread }):
+		return "has parts that are malformed, too many or nested too deeply"
+	case root.contains((*entity).isUndecodable):
+		return "has a uuencoded part"
+	}
+	return ""
+}
+
+// namesOutsiders matters because a provider that takes fields sends to
+// everyone it shows.
+func (m *Message) namesOutsiders(header rawHeader) bool {
+	shown := dropSeen(append(header.addresses("To"), header.addresses("Cc")...), map[string]bool{})
+	return len(shown) > len(m.To)+len(m.Cc)
 }
 
 // size estimates the length of m.MIME() without building it, and errs high.
@@ -35,6 +89,9 @@ func (m *Message) size() int {
 		perField = 24   // the punctuation around an address or a value
 		perFile  = 192  // a part's boundary and fixed headers
 	)
+	if m.Raw != nil {
+		return frame + len(m.Raw.Header) + len(m.Raw.Body)
+	}
 	size := frame + len(m.MessageID) + 2*len(m.Subject) + bodySize(m.Text) + bodySize(m.HTML)
 	for _, list := range [][]Address{{m.From}, m.To, m.Cc, m.ReplyTo} {
 		for _, a := range list {
@@ -43,6 +100,9 @@ func (m *Message) size() int {
 	}
 	for _, h := range m.Headers {
 		size += perField + len(h.Name) + 2*len(h.Value)
+	}
+	for _, a := range m.Alternatives {
+		size += perFile + len(a.ContentType) + bodySize(a.Content)
 	}
 	for _, a := range m.Attachments {
 		encoded := (len(a.Content) + 2) / 3 * 4

@@ -92,11 +92,7 @@ func TestResultSaysExactlyWhoGotTheMailWhenOneRecipientFailsForNow(t *testing.T)
 			if slices.ContainsFunc(r.provider.Mail(), func(m sandbox.Mail) bool { return slices.Contains(m.Recipients, recipient.Email) }) {
 				want = providers.Accepted
 			}
-			reply, named := got.Recipients[recipient.Email]
-			if !named {
-				reply = got.Reply
-			}
-			if reply.Outcome != want {
+			if reply := got.For(recipient.Email); reply.Outcome != want {
 				t.Errorf("%s got %+v, want %s", recipient.Email, reply, want)
 			}
 		}

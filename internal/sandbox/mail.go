@@ -1,6 +1,9 @@
 package sandbox
 
-import "time"
+import (
+	"encoding/json"
+	"time"
+)
 
 // Mail is a message as it arrived at a stand-in, in one form for every provider.
 type Mail struct {
@@ -10,6 +13,8 @@ type Mail struct {
 	ID string `json:"id"`
 	// Recipients is everyone who gets the mail, whether or not it shows them.
 	Recipients []string `json:"recipients"`
+	// Sender is the envelope sender of mail that came over SMTP, unless that was null.
+	Sender string `json:"sender,omitempty"`
 
 	From    Address   `json:"from"`
 	To      []Address `json:"to,omitempty"`
@@ -18,6 +23,8 @@ type Mail struct {
 	Subject string    `json:"subject"`
 	Text    string    `json:"text,omitempty"`
 	HTML    string    `json:"html,omitempty"`
+	// Alternatives has the other forms of a body that came as fields, by media type.
+	Alternatives map[string]string `json:"alternatives,omitempty"`
 	// Headers has the headers that no field here stands for, under names in
 	// canonical form, such as "Message-Id". They are unfolded but not decoded.
 	Headers     map[string][]string `json:"headers,omitempty"`
@@ -26,6 +33,9 @@ type Mail struct {
 	// Tags and Metadata are labels that the provider keeps to itself.
 	Tags     []string          `json:"tags,omitempty"`
 	Metadata map[string]string `json:"metadata,omitempty"`
+	// Settings has the members of the request that only this provider knows, such
+	// as SendGrid's template_id, as they were written.
+	Settings map[string]json.RawMessage `json:"settings,omitempty"`
 
 	// Raw is the MIME text, if the mail came in that form, and Defects is what
 	// the parser found wrong with it.
@@ -34,6 +44,8 @@ type Mail struct {
 
 	// size is how many bytes the mail took on the wire.
 	size int
+	// readSettings gives Settings. Like parsing MIME, it waits for a reader.
+	readSettings func() map[string]json.RawMessage
 }
 
 // Address is a mailbox and its display name, decoded.
@@ -80,6 +92,9 @@ func parsed(mail []Mail) []Mail {
 	for i := range mail {
 		if mail[i].Raw != nil {
 			mail[i].parseMIME()
+		}
+		if read := mail[i].readSettings; read != nil {
+			mail[i].Settings, mail[i].readSettings = read(), nil
 		}
 	}
 	return mail

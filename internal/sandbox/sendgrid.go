@@ -98,8 +98,9 @@ func (sendGrid) read(r request) (Mail, *reply) {
 		return Mail{}, sendGridInvalid("personalizations", "A personalization is required, and this stand-in takes only one.")
 	}
 
-	m := body.mail()
-	refusal := cmp.Or(body.checkSender(), body.checkRecipients(), body.checkContent(),
+	m, written := body.mail(), r.body
+	m.readSettings = func() map[string]json.RawMessage { return sendGridSettingsIn(written) }
+	refusal := cmp.Or(body.checkSender(), body.checkRecipients(), body.checkContent(), body.checkSettings(),
 		body.readAttachments(&m), checkSendGridHeaders(m.Headers), checkSendGridLabels(m))
 	if refusal == nil && body.MailSettings.SandboxMode.Enable {
 		refusal = &reply{status: http.StatusOK} // Valid, and not sent.
@@ -108,11 +109,15 @@ func (sendGrid) read(r request) (Mail, *reply) {
 }
 
 type sendGridBody struct {
+	sendGridSettings
 	Personalizations []struct {
 		To, Cc, Bcc []Address
 		Subject     string
 		Headers     map[string]string
 		CustomArgs  map[string]string `json:"custom_args"`
+
+		Substitutions map[string]string
+		TemplateData  map[string]json.RawMessage `json:"dynamic_template_data"`
 	}
 	From        Address
 	ReplyTo     *Address  `json:"reply_to"`
@@ -155,6 +160,11 @@ func (b *sendGridBody) mail() Mail {
 			m.Text = part.Value
 		case "text/html":
 			m.HTML = part.Value
+		default:
+			if m.Alternatives == nil {
+				m.Alternatives = map[string]string{}
+			}
+			m.Alternatives[part.Type] = part.Value
 		}
 	}
 	return m
@@ -216,6 +226,7 @@ const sendGridForbidden = ";,\r\n"
 
 func (b *sendGridBody) checkContent() *reply {
 	switch {
+	case b.TemplateID != "": // It has a subject and content of its own.
 	case b.Subject == "" && b.Personalizations[0].Subject == "":
 		return sendGridInvalid("subject", "The subject is required, and must be at least one character in length.")
 	case len(b.Content) == 0:

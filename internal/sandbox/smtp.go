@@ -111,6 +111,7 @@ type smtpSession struct {
 
 	call     *call
 	options  smtp.MailOptions
+	sender   string
 	accepted []string
 }
 
@@ -138,7 +139,7 @@ func (s *smtpSession) Mail(from string, options *smtp.MailOptions) error {
 	if s.call != nil {
 		return smtpReply(503, enhanced{5, 5, 1}, "Sender already given")
 	}
-	s.call, s.options = s.standIn.beginCall(), *options
+	s.call, s.sender, s.options = s.standIn.beginCall(), from, *options
 	var refusal error
 	switch {
 	case s.call.fault == Down:
@@ -215,7 +216,7 @@ func (s *smtpSession) verdict(caller context.Context, raw []byte) *smtp.SMTPErro
 		return smtpReply(554, enhanced{5, 6, 0}, flaw)
 	}
 	id := rand.Text()[:16]
-	c.take(Mail{ID: id, Recipients: s.accepted, Raw: raw, size: len(raw)})
+	c.take(Mail{ID: id, Sender: s.sender, Recipients: s.accepted, Raw: raw, size: len(raw)})
 	if !c.mayAnswer(caller) {
 		return nil
 	}

@@ -177,7 +177,7 @@ ICS
 	got := s.Mail()[0]
 	want := Mail{
 		Provider: "smtp2go", Time: got.Time, ID: strings.TrimPrefix(words, "OK id="), Raw: got.Raw, size: got.size,
-		Recipients: []string{"rejected@example.com"}, From: Address{"shop@example.com", "Lee, Bo"},
+		Sender: "shop@example.com", Recipients: []string{"rejected@example.com"}, From: Address{"shop@example.com", "Lee, Bo"},
 		Subject: "Grüße", HTML: ".<p>Hi", Headers: map[string][]string{"Bcc": {"leak@example.com"}},
 		Attachments: []Attachment{{Filename: "é.ics", ContentType: "text/calendar; method=REQUEST", Content: []byte("ICS")}},
 	}

@@ -11,7 +11,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
-	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -21,6 +20,7 @@ import (
 
 	"github.com/mailover/mailover/email"
 	"github.com/mailover/mailover/providers"
+	"github.com/mailover/mailover/providers/internal/adapt"
 	"github.com/mailover/mailover/providers/internal/httpcall"
 )
 
@@ -47,13 +47,10 @@ func New(settings providers.Settings) (providers.Sender, error) {
 }
 
 func (s *sender) Fit(shape email.Shape) error {
-	switch {
-	case len(shape.Recipients) > maxRecipients:
+	if len(shape.Recipients) > maxRecipients {
 		return fmt.Errorf("takes at most %d recipients", maxRecipients)
-	case shape.EmptyAttachment:
-		return errors.New("cannot carry an empty attachment")
 	}
-	return cmp.Or(fitSize(shape.Size), httpcall.FitASCII(shape))
+	return cmp.Or(httpcall.FitFields(shape, adapt.Scope{}), fitSize(shape.Size))
 }
 
 func fitSize(size int64) error {
@@ -64,10 +61,11 @@ func fitSize(size int64) error {
 }
 
 func (s *sender) Send(ctx context.Context, req providers.Request) providers.Result {
-	if err := httpcall.Check(s, req); err != nil {
+	req, notes, err := httpcall.Prepare(s, adapt.Scope{}, req)
+	if err != nil {
 		return httpcall.Unfit(err)
 	}
-	d, err := compose(req)
+	d, err := compose(req, notes)
 	if err != nil {
 		return httpcall.Unfit(err)
 	}

@@ -49,13 +49,8 @@ type draft struct {
 	notes httpcall.Notes
 }
 
-func compose(req providers.Request) (*draft, error) {
-	var d draft
-	m := req.Message
-	headers, err := httpcall.Headers(m)
-	if err != nil {
-		return nil, err
-	}
+func compose(req providers.Request, notes httpcall.Notes) (*draft, error) {
+	d, m := draft{notes: notes}, req.Message
 	if m.From.Name != "" {
 		d.notes.Add("the sender's name was left out: Azure shows the one set on its MailFrom address")
 	}
@@ -70,18 +65,19 @@ func compose(req providers.Request) (*draft, error) {
 			Bcc: addresses(d.lists[email.Bcc]),
 		},
 		ReplyTo:          addresses(m.ReplyTo),
-		Headers:          headers,
+		Headers:          httpcall.Headers(m),
 		TrackingDisabled: true, // tracking rewrites links
 	}
-	for i, a := range m.Attachments {
+	for i, a := range d.notes.Files(m) {
 		out.Attachments = append(out.Attachments, attachment{
 			Name:        a.Filename,
-			ContentType: d.notes.BareType(m, i), // Azure matches it against a list
+			ContentType: d.notes.BareType(a, i), // Azure matches it against a list
 			Content:     a.Content,
 			ContentID:   a.ContentID,
 		})
 	}
 
+	var err error
 	if d.body, err = httpcall.JSON(out); err != nil {
 		return nil, err
 	}

@@ -2,7 +2,6 @@ package sendgrid
 
 import (
 	"encoding/base64"
-	"fmt"
 	"slices"
 	"strings"
 	"unicode"
@@ -26,24 +25,19 @@ type draft struct {
 	notes httpcall.Notes
 }
 
-func compose(req providers.Request, o options) (*draft, error) {
-	var d draft
-	m := req.Message
-	files, err := d.attachments(m)
-	if err != nil {
-		return nil, err
+func compose(req providers.Request, notes httpcall.Notes, o options) (*draft, error) {
+	d, m := draft{notes: notes}, req.Message
+	settings := ownSettings(m)
+	subject, text := m.Subject, m.Text
+	if settings["template_id"] == nil { // a template has its own
+		subject, text = d.notes.Required(m)
 	}
-	headers, err := httpcall.Headers(m)
-	if err != nil {
-		return nil, err
-	}
-	subject, text := d.notes.Required(m)
 	v3 := mail.SGMailV3{
 		From:             mail.NewEmail(m.From.Name, m.From.Email),
 		Personalizations: []*mail.Personalization{d.personalization(req)},
 		Subject:          subject,
-		Attachments:      files,
-		Headers:          headers,
+		Attachments:      d.attachments(m),
+		Headers:          httpcall.Headers(m),
 		Categories:       d.categories(req.Tags),
 		CustomArgs:       d.customArgs(req),
 		// Left unsaid, these would follow the account's settings.
@@ -59,19 +53,32 @@ func compose(req providers.Request, o options) (*draft, error) {
 	if m.HTML != "" {
 		v3.AddContent(mail.NewContent("text/html", m.HTML))
 	}
+	for _, a := range m.Alternatives {
+		mediaType, _, hasParameters := strings.Cut(a.ContentType, ";")
+		if hasParameters {
+			d.notes.Add("another form of the body lost the parameters of its media type")
+		}
+		v3.AddContent(mail.NewContent(mediaType, a.Content))
+	}
 	for _, a := range m.ReplyTo {
 		v3.ReplyToList = append(v3.ReplyToList, mail.NewEmail(a.Name, a.Email))
 	}
 	if len(v3.ReplyToList) == 1 {
 		v3.ReplyTo, v3.ReplyToList = v3.ReplyToList[0], nil
 	}
-	d.body, err = httpcall.JSON(&v3)
+	var err error
+	d.body, err = d.encode(&v3, settings)
 	return &d, err
 }
 
 func (d *draft) personalization(req providers.Request) *mail.Personalization {
 	d.lists = d.notes.Recipients(req)
-	if len(d.lists[email.To]) == 0 {
+	switch {
+	case len(d.lists[email.To]) > 0:
+	case len(d.lists[email.Cc]) == 0: // Fit allows one Bcc, who is shown to nobody else
+		d.lists[email.To], d.lists[email.Bcc] = d.lists[email.Bcc], nil
+		d.notes.Add("the only recipient was shown in To, because SendGrid needs a To")
+	default:
 		d.lists[email.To], d.lists[email.Cc] = d.lists[email.Cc], nil
 		d.notes.Add("Cc was sent as To, because SendGrid needs a To")
 	}
@@ -102,16 +109,12 @@ func encodedWords(name string) string {
 	return strings.Join(words, " ")
 }
 
-func (d *draft) attachments(m *email.Message) ([]*mail.Attachment, error) {
+func (d *draft) attachments(m *email.Message) []*mail.Attachment {
 	var files []*mail.Attachment
 	for i, a := range m.Attachments {
-		// Changing the id would break the HTML that refers to it.
-		if strings.ContainsAny(a.ContentID, separators) {
-			return nil, fmt.Errorf("cannot carry the comma or semicolon in the content id of attachment %d", i+1)
-		}
 		file := &mail.Attachment{
 			Content:     base64.StdEncoding.EncodeToString(a.Content),
-			Type:        d.notes.BareType(m, i),
+			Type:        d.notes.BareType(a, i),
 			Filename:    d.filename(a.Filename, i),
 			Disposition: "attachment",
 			ContentID:   a.ContentID,
@@ -121,7 +124,7 @@ func (d *draft) attachments(m *email.Message) ([]*mail.Attachment, error) {
 		}
 		files = append(files, file)
 	}
-	return files, nil
+	return files
 }
 
 // filename leaves other scripts as they are: encoded words are not allowed in a

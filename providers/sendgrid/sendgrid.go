@@ -67,19 +67,21 @@ func (s *sender) Fit(shape email.Shape) error {
 		return fmt.Errorf("takes at most %d recipients", maxRecipients)
 	case shape.Size >= maxMegabytes<<20:
 		return fmt.Errorf("takes only messages under %d MB", maxMegabytes)
-	case shape.EmptyAttachment:
-		return errors.New("cannot carry an empty attachment")
+	case shape.PunctuatedContentID: // changing it would break the HTML that refers to it
+		return errors.New("cannot carry a comma or semicolon in a content id")
+	case shape.Raw && len(shape.Recipients) == 1: // mail with no To header; see personalization
 	case !slices.ContainsFunc(shape.Recipients, func(r email.Recipient) bool { return r.Kind != email.Bcc }):
 		return errors.New("needs a To or Cc recipient, and cannot send to Bcc alone")
 	}
-	return httpcall.FitASCII(shape)
+	return httpcall.FitFields(shape, scope)
 }
 
 func (s *sender) Send(ctx context.Context, req providers.Request) providers.Result {
-	if err := httpcall.Check(s, req); err != nil {
+	req, notes, err := httpcall.Prepare(s, scope, req)
+	if err != nil {
 		return httpcall.Unfit(err)
 	}
-	d, err := compose(req, s.options)
+	d, err := compose(req, notes, s.options)
 	if err != nil {
 		return httpcall.Unfit(err)
 	}

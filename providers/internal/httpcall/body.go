@@ -3,9 +3,7 @@ package httpcall
 import (
 	"bytes"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"net/mail"
 	"time"
 
 	"github.com/mailover/mailover/email"
@@ -25,7 +23,7 @@ func JSON(body any) ([]byte, error) {
 
 // Headers returns Message-ID, Date and the sender's own headers. Providers copy
 // the values into the mail as they are, so each is encoded but not folded.
-func Headers(m *email.Message) (map[string]string, error) {
+func Headers(m *email.Message) map[string]string {
 	headers := make(map[string]string, len(m.Headers)+2)
 	if m.MessageID != "" {
 		headers["Message-ID"] = "<" + m.MessageID + ">"
@@ -33,18 +31,8 @@ func Headers(m *email.Message) (map[string]string, error) {
 	if !m.Date.IsZero() {
 		headers["Date"] = m.Date.Format(time.RFC1123Z) // RFC 5322, section 3.3
 	}
-	if len(m.Headers) == 0 {
-		return headers, nil
-	}
-	// Which parts of a value may be encoded depends on the header (RFC 2047,
-	// section 5). Reading them back from MIME gives the very values that SMTP carries.
-	bare := email.Message{From: m.From, Headers: m.Headers}
-	parsed, err := mail.ReadMessage(bytes.NewReader(bare.MIME()))
-	if err != nil {
-		return nil, errors.New("cannot encode the message's headers") // err would quote them
-	}
 	for _, h := range m.Headers {
-		headers[h.Name] = parsed.Header.Get(h.Name)
+		headers[h.Name] = h.Encoded()
 	}
-	return headers, nil
+	return headers
 }

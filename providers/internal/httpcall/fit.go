@@ -2,36 +2,50 @@ package httpcall
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/mailover/mailover/email"
 	"github.com/mailover/mailover/providers"
+	"github.com/mailover/mailover/providers/internal/adapt"
 )
 
-// FitASCII returns an error if the sender or a recipient has an address that
-// needs SMTPUTF8.
-func FitASCII(shape email.Shape) error {
-	if !shape.From.ASCII() {
-		return errors.New("cannot send from an address that is not ASCII")
+// FitFields returns why a provider that takes fields, ASCII addresses and the
+// settings in scope cannot carry a message, or nil.
+func FitFields(shape email.Shape, scope adapt.Scope) error {
+	if err := scope.Fit(shape); err != nil {
+		return err
 	}
-	if slices.ContainsFunc(shape.Recipients, func(r email.Recipient) bool { return !r.ASCII() }) {
+	switch {
+	case shape.NeedsMIME != "":
+		return errors.New("takes no MIME, and the message " + shape.NeedsMIME)
+	case shape.EmptyAttachment:
+		return errors.New("cannot carry an empty attachment")
+	case !shape.From.ASCII():
+		return errors.New("cannot send from an address that is not ASCII")
+	case slices.ContainsFunc(shape.Recipients, func(r email.Recipient) bool { return !r.ASCII() }):
 		return errors.New("cannot send to an address that is not ASCII")
+	case shape.UTF8ReplyTo:
+		return errors.New("cannot carry a reply-to address that is not ASCII")
 	}
 	return nil
 }
 
-// Check returns why a sender that takes only ASCII addresses cannot carry this
-// copy of the message: what its Fit says, or what a Shape does not show.
-func Check(sender providers.Sender, req providers.Request) error {
+// Prepare checks that a request fits the sender, and returns it with its
+// message as fields, and the notes so far.
+func Prepare(sender providers.Sender, scope adapt.Scope, req providers.Request) (providers.Request, Notes, error) {
 	shape := req.Message.Shape()
-	shape.From, shape.Recipients = req.Message.From, req.Recipients
+	shape.Recipients = req.Recipients
 	if err := sender.Fit(shape); err != nil {
-		return err
+		return req, nil, err
 	}
-	if slices.ContainsFunc(req.Message.ReplyTo, func(a email.Address) bool { return !a.ASCII() }) {
-		return errors.New("cannot carry a reply-to address that is not ASCII")
+	fields, losses, err := req.Message.Convert()
+	if err != nil {
+		return req, nil, fmt.Errorf("takes no MIME, and the message %w", err)
 	}
-	return nil
+	notes := append(scope.Notes(req.Message), losses...)
+	req.Message = fields
+	return req, notes, nil
 }
 
 // Unfit is the result for a message that was turned down before any call.

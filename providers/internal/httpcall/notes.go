@@ -54,10 +54,25 @@ func (n *Notes) Required(m *email.Message) (subject, text string) {
 	return subject, text
 }
 
+// Files returns the message's attachments and then its alternatives, for a
+// provider that has no place for those. AMP is of no use as a file.
+func (n *Notes) Files(m *email.Message) []email.Attachment {
+	files := slices.Clone(m.Attachments)
+	for _, a := range m.Alternatives {
+		file := a.File()
+		if file.MediaType() == "text/x-amp-html" {
+			n.Add("the AMP form of the body was left out")
+			continue
+		}
+		files = append(files, file)
+		n.Add("attachment %d was another form of the body, and was sent as a file", len(files))
+	}
+	return files
+}
+
 // BareType returns the media type of the message's i-th attachment without its
 // parameters, and notes those whose loss a reader could notice.
-func (n *Notes) BareType(m *email.Message, i int) string {
-	file := m.Attachments[i]
+func (n *Notes) BareType(file email.Attachment, i int) string {
 	mediaType := file.MediaType()
 	_, params, _ := mime.ParseMediaType(file.ContentType) // Normalize has checked it
 	for _, name := range slices.Sorted(maps.Keys(params)) {

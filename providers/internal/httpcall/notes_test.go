@@ -38,7 +38,7 @@ func TestLostParametersAreNotedWhereTheyMatter(t *testing.T) {
 			m.Attachments = []email.Attachment{{Filename: "f", ContentType: c.contentType, Content: []byte(c.content)}}
 		})
 		var notes Notes
-		if got := notes.BareType(req.Message, 0); !strings.HasPrefix(c.contentType, got+";") {
+		if got := notes.BareType(req.Message.Attachments[0], 0); !strings.HasPrefix(c.contentType, got+";") {
 			t.Errorf("bare type of %q = %q", c.contentType, got)
 		}
 		calltest.WantNotes(t, notes, c.notes...)
@@ -55,11 +55,7 @@ func TestHeadersAreEncodedOnlyWhereTheirGrammarAllows(t *testing.T) {
 		{"List-Unsubscribe", long + ", " + long, long + ", " + long},
 	} {
 		req := calltest.Request(t, func(m *email.Message) { m.Headers = []email.Header{{Name: c.name, Value: c.value}} })
-		headers, err := Headers(req.Message)
-		if err != nil {
-			t.Fatal(err)
-		}
-		sent := headers[c.name]
+		sent := Headers(req.Message)[c.name]
 		read, _ := new(mime.WordDecoder).DecodeHeader(sent)
 		unsafe := strings.ContainsFunc(sent, func(r rune) bool { return r < ' ' || r > '~' })
 		if read != c.value || unsafe || !strings.HasSuffix(sent, c.literal) {

@@ -7,9 +7,9 @@ import (
 	"strconv"
 	"strings"
 	"time"
-	"unicode"
 
 	"github.com/mailover/mailover/providers"
+	"github.com/mailover/mailover/providers/internal/adapt"
 )
 
 const (
@@ -92,12 +92,7 @@ func (r Response) tidy(text string) string {
 			text = strings.ReplaceAll(text, secret, "[secret]")
 		}
 	}
-	blank := func(c rune) bool { return unicode.IsSpace(c) || !unicode.IsGraphic(c) }
-	text = strings.Join(strings.FieldsFunc(strings.ToValidUTF8(text, "\uFFFD"), blank), " ")
-	if len(text) > maxDetailBytes {
-		return strings.ToValidUTF8(text[:maxDetailBytes], "") + "…"
-	}
-	return text
+	return adapt.OneLine(text, maxDetailBytes)
 }
 
 // retryAfter reads seconds or a date (RFC 9110, section 10.2.3).

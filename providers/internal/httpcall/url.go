@@ -2,9 +2,10 @@ package httpcall
 
 import (
 	"errors"
-	"net/netip"
 	"net/url"
 	"strings"
+
+	"github.com/mailover/mailover/providers/internal/adapt"
 )
 
 // BaseURL checks a provider's address and returns it without a trailing slash.
@@ -19,14 +20,9 @@ func BaseURL(raw string) (string, error) {
 		return "", errors.New("holds a user name or password; remove the part before the @")
 	case u.RawQuery != "" || u.ForceQuery || u.Fragment != "":
 		return "", errors.New("has a query or fragment; remove everything from the ? or #")
-	case u.Scheme == "http" && !isLoopback(u.Hostname()):
+	case u.Scheme == "http" && !adapt.IsLoopback(u.Hostname()):
 		return "", errors.New("would send mail and credentials unencrypted; use https, or http to localhost only")
 	}
 	u.Host = strings.ToLower(u.Host)
 	return strings.TrimRight(u.String(), "/"), nil
-}
-
-func isLoopback(host string) bool {
-	ip, err := netip.ParseAddr(host)
-	return strings.EqualFold(host, "localhost") || err == nil && ip.IsLoopback()
 }

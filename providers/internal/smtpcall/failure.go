@@ -3,13 +3,10 @@ package smtpcall
 import (
 	"context"
 	"errors"
-	"io"
-	"net"
 	"strconv"
-	"strings"
-	"unicode"
 
 	"github.com/mailover/mailover/providers"
+	"github.com/mailover/mailover/providers/internal/adapt"
 )
 
 const maxDetailBytes = 4000
@@ -51,25 +48,8 @@ func whatBroke(ctx context.Context, err error) string {
 		return "timed out"
 	case ctx.Err() != nil:
 		return "canceled"
-	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
-		return "connection closed"
 	}
-	if op, ok := errors.AsType[*net.OpError](err); ok {
-		return op.Err.Error() // without the socket addresses
-	}
-	return err.Error()
+	return adapt.Cause(err)
 }
 
-// oneLine makes a server's text fit for a log.
-func oneLine(text string) string {
-	text = strings.Join(strings.Fields(strings.Map(func(r rune) rune {
-		if !unicode.IsGraphic(r) {
-			return ' '
-		}
-		return r
-	}, text)), " ")
-	if len(text) > maxDetailBytes {
-		text = strings.ToValidUTF8(text[:maxDetailBytes], "") + "…"
-	}
-	return text
-}
+func oneLine(text string) string { return adapt.OneLine(text, maxDetailBytes) }

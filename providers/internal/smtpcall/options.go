@@ -15,6 +15,7 @@ import (
 	"strings"
 
 	"github.com/mailover/mailover/providers"
+	"github.com/mailover/mailover/providers/internal/adapt"
 )
 
 const defaultMessagesPerConnection = 100
@@ -90,7 +91,6 @@ func (o *options) tidy(service Service) {
 // check returns the first key that is wrong, and what to do about it.
 func (o *options) check(service Service) (key, problem string) {
 	ip, _ := netip.ParseAddr(o.Host)
-	loopback := ip.IsLoopback() || o.Host == "localhost"
 	switch {
 	case o.Host == "":
 		return "host", "is required; name the server, such as mail.example.com"
@@ -106,7 +106,7 @@ func (o *options) check(service Service) (key, problem string) {
 		return "username", "is required with a password; set both or neither"
 	case o.Username != "" && o.Password == "":
 		return "password", "is required with a username; " + cmp.Or(service.Login, "set both or neither")
-	case o.Username != "" && o.TLS == noTLS && !loopback:
+	case o.Username != "" && o.TLS == noTLS && !adapt.IsLoopback(o.Host):
 		return "tls", "would send the password unencrypted; use starttls or implicit, or none to localhost only"
 	case o.Helo != "" && !hostName.MatchString(o.Helo) && !addressLiteral.MatchString(o.Helo):
 		return "helo", "is not a host name; write one such as gateway.example.com"

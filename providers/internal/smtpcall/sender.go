@@ -4,14 +4,13 @@
 package smtpcall
 
 import (
-	"bytes"
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
 	"os"
 	"slices"
-	"unicode"
 
 	"github.com/mailover/mailover/email"
 	"github.com/mailover/mailover/providers"
@@ -38,8 +37,11 @@ func New(settings providers.Settings, service Service) (providers.Sender, error)
 	return &Sender{service: service, options: o, tls: config}, nil
 }
 
-// Fit checks the published limit on size. Send checks what the server announces.
-func (s *Sender) Fit(shape email.Shape) error { return checkSize(shape.Size, s.service.MaxSize) }
+// Fit checks the pins and the published limit on size. Send checks what the
+// server announces.
+func (s *Sender) Fit(shape email.Shape) error {
+	return cmp.Or(s.scope(shape.Raw).Fit(shape), checkSize(shape.Size, s.service.MaxSize))
+}
 
 // DefaultConcurrency is low, because each call holds a connection.
 func (s *Sender) DefaultConcurrency() int { return s.service.Concurrency }
@@ -53,7 +55,11 @@ func (s *Sender) Close() error {
 // Send offers the message to each recipient once. That takes one transaction,
 // or several if the server limits the recipients of each.
 func (s *Sender) Send(ctx context.Context, req providers.Request) providers.Result {
-	call := newCall(req)
+	scope := s.scope(req.Message.Raw != nil)
+	if err := scope.Fit(email.Shape{Pins: req.Message.Pins()}); err != nil {
+		return providers.Result{Reply: providers.Reply{Outcome: providers.Unfit, Detail: err.Error()}}
+	}
+	call := newCall(req, scope.Notes(req.Message))
 	for len(call.pending) > 0 {
 		if c := s.pool.take(); c != nil && s.transact(ctx, c, call) {
 			continue
@@ -101,10 +107,10 @@ func checkSize(size, limit int64) error {
 
 // call is the progress of one Send.
 type call struct {
-	from    string
-	content []byte
-	// utf8 is set when a header holds a non-ASCII address, whoever this copy is for.
-	utf8 bool
+	message *email.Message
+	from    email.Address
+	content content
+	notes   []string
 
 	recipients []email.Recipient
 	pending    []email.Recipient // not yet offered, or put off by the server
@@ -112,18 +118,20 @@ type call struct {
 	accepted   []providers.Reply // one for each transaction that succeeded
 }
 
-func newCall(req providers.Request) *call {
-	content := req.Message.MIME()
-	header, _, _ := bytes.Cut(content, []byte("\r\n\r\n"))
+func newCall(req providers.Request, notes []string) *call {
 	return &call{
-		from:       req.Message.From.Email,
-		content:    content,
-		utf8:       slices.ContainsFunc(header, func(b byte) bool { return b > unicode.MaxASCII }),
+		message:    req.Message,
+		from:       reversePath(req.Message),
+		content:    newContent(req.Message, true),
+		notes:      notes,
 		recipients: req.Recipients,
 		pending:    req.Recipients,
 		replies:    make(map[string]providers.Reply, len(req.Recipients)),
 	}
 }
+
+// needsUTF8 reports whether no recipient can be reached without SMTPUTF8.
+func (c *call) needsUTF8() bool { return c.content.utf8 || !c.from.ASCII() }
 
 func (c *call) settle(reply providers.Reply, recipients ...email.Recipient) {
 	for _, r := range recipients {
@@ -149,7 +157,7 @@ func (c *call) result() providers.Result {
 	}
 	rank := func(r email.Recipient) int { return slices.Index(precedence, c.replies[r.Email].Outcome) }
 	first := slices.MinFunc(c.recipients, func(a, b email.Recipient) int { return rank(a) - rank(b) })
-	result := providers.Result{Reply: c.replies[first.Email]}
+	result := providers.Result{Reply: c.replies[first.Email], Notes: c.notes}
 
 	for address, reply := range c.replies {
 		covered := reply == result.Reply || reply.Outcome == providers.Accepted
@@ -164,8 +172,11 @@ func (c *call) result() providers.Result {
 	if len(c.accepted) > 0 {
 		result.ProviderMessageID = messageID(result.Detail)
 	}
+	if c.content.recoded {
+		result.Notes = append(result.Notes, "a part with long lines or bytes that the server cannot take got a new transfer encoding")
+	}
 	if len(c.accepted) > 1 {
-		result.Notes = []string{fmt.Sprintf("sent in %d transactions, because the server limits the recipients of each", len(c.accepted))}
+		result.Notes = append(result.Notes, fmt.Sprintf("sent in %d transactions, because the server limits the recipients of each", len(c.accepted)))
 	}
 	return result
 }

@@ -18,6 +18,11 @@ var noUTF8 = providers.Reply{
 	Detail:  "an address is not ASCII before its @, and the server does not offer SMTPUTF8",
 }
 
+var no8Bit = providers.Reply{
+	Outcome: providers.Unfit,
+	Detail:  "the message has 8-bit data that cannot be encoded without damage, and the server does not offer 8BITMIME",
+}
+
 // transaction is one MAIL, its RCPTs and its DATA (RFC 5321, 3.3).
 type transaction struct {
 	*conn
@@ -52,15 +57,21 @@ func (t *transaction) run(ctx context.Context) bool {
 
 // screen settles the recipients whom the server's EHLO reply rules out.
 func (t *transaction) screen() {
+	sevenBit := !t.offers.has("8BITMIME")
+	if sevenBit && t.call.content.eightBit {
+		t.call.content = newContent(t.call.message, false) // RFC 6152, 3
+	}
 	var limit int64
 	if size := t.offers["SIZE"]; len(size) > 0 {
 		limit, _ = strconv.ParseInt(size[0], 10, 64) // 0 means no limit (RFC 1870, 4)
 	}
-	switch err := checkSize(int64(len(t.call.content)), limit); {
+	switch err := checkSize(int64(len(t.call.content.data)), limit); {
 	case err != nil:
 		t.call.abandon(providers.Reply{Outcome: providers.Unfit, Detail: err.Error()})
+	case sevenBit && t.call.content.eightBit:
+		t.call.abandon(no8Bit)
 	case t.offers.has("SMTPUTF8"):
-	case t.call.utf8:
+	case t.call.needsUTF8():
 		t.call.abandon(noUTF8)
 	default: // a Bcc is in no header, so the others can go without it
 		var carried []email.Recipient
@@ -78,14 +89,15 @@ func (t *transaction) screen() {
 // mail is used in place of go-mail's, which declares no size, and asks for
 // SMTPUTF8 without need: a relay then bounces mail whose next hop lacks it.
 func (t *transaction) mail(ctx context.Context) error {
-	line := "MAIL FROM:<" + t.call.from + ">"
+	line := "MAIL FROM:<" + t.call.from.Email + ">"
 	if t.offers.has("SIZE") {
-		line += " SIZE=" + strconv.Itoa(len(t.call.content))
+		line += " SIZE=" + strconv.Itoa(len(t.call.content.data))
 	}
-	if t.call.utf8 || slices.ContainsFunc(t.call.pending, func(r email.Recipient) bool { return !r.ASCII() }) {
-		if t.offers.has("8BITMIME") {
-			line += " BODY=8BITMIME"
-		}
+	utf8 := t.call.needsUTF8() || slices.ContainsFunc(t.call.pending, func(r email.Recipient) bool { return !r.ASCII() })
+	if (utf8 || t.call.content.eightBit) && t.offers.has("8BITMIME") {
+		line += " BODY=8BITMIME"
+	}
+	if utf8 {
 		line += " SMTPUTF8"
 	}
 
@@ -154,7 +166,7 @@ func (t *transaction) data(ctx context.Context) providers.Reply {
 	}
 	// Close writes the final dot and reads the reply. It hides a failed write,
 	// which the wire remembers.
-	_, _ = w.Write(t.call.content)
+	_, _ = w.Write(t.call.content.data)
 	err = w.Close()
 
 	if t.wire.writeErr != nil {

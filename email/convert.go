@@ -1,0 +1,204 @@
+package email
+
+import (
+	"cmp"
+	"fmt"
+	"html"
+	"slices"
+	"strings"
+	"unicode/utf8"
+)
+
+// maxNamedHeaders bounds the headers that a note names.
+const maxNamedHeaders = 10
+
+// Convert returns m as fields, for a provider that takes no MIME, and notes of
+// what that lost. The notes quote no address or text. A message without Raw is
+// returned as it is.
+//
+// Files keep their bytes; text becomes UTF-8 with LF line breaks. Convert does
+// its best with any message: Shape.NeedsMIME says when that is not good enough
+// to send. Its error reads on from "the message".
+func (m *Message) Convert() (*Message, []string, error) {
+	if m.Raw == nil {
+		return m, nil, nil
+	}
+	c := converter{Message: *m}
+	c.Raw = nil
+	root := m.Raw.entity()
+	c.noteAddresses(m.Raw.Sender, root.header)
+	c.takeHeaders(root.header)
+	if root.mediaType == "multipart/report" {
+		c.note("the report was sent as text with attachments, which programs may not recognize")
+	}
+
+	var files []leaf
+	var bodies []body
+	for _, l := range root.leaves(false) {
+		if !l.isBody() && (l.mediaType != ampText || !l.alternative) {
+			files = append(files, l)
+			continue
+		}
+		text, err := c.text(l.entity)
+		if err != nil {
+			return nil, nil, err
+		}
+		bodies = append(bodies, body{l, text})
+	}
+	c.joinBodies(bodies)
+	ids := map[string]bool{}
+	for _, l := range files {
+		if err := c.takeFile(l, ids); err != nil {
+			return nil, nil, err
+		}
+	}
+	return &c.Message, c.notes, nil
+}
+
+type converter struct {
+	Message
+	notes []string
+}
+
+type body struct {
+	leaf
+	text string
+}
+
+func (c *converter) note(format string, args ...any) {
+	c.notes = appendOnce(c.notes, fmt.Sprintf(format, args...))
+}
+
+func (c *converter) noteAddresses(sender string, header rawHeader) {
+	switch {
+	case sender == "":
+		c.note("the null sender was not kept, so the message can itself bounce")
+	case Fold(sender) != Fold(c.From.Email):
+		c.note("the envelope sender was not kept: bounces go to the provider")
+	}
+	if len(header.addresses("From")) > 1 {
+		c.note("only the first From address was kept")
+	}
+	for _, name := range []string{"To", "Cc", "Reply-To"} {
+		for _, value := range header.values(name) {
+			if _, sound := readAddresses(value); !sound && value != "" && !strings.HasSuffix(value, ":;") {
+				c.note("what is not an address was left out of the %s header", name)
+			}
+		}
+	}
+	if utf8.RuneCountInString(decodeLine(header.get("Subject"))) > maxSubject {
+		c.note("the subject was cut to %d characters", maxSubject)
+	}
+}
+
+// takeHeaders keeps the headers that a sender could have given as fields.
+func (c *converter) takeHeaders(header rawHeader) {
+	var lost []string
+	seen := map[string]bool{}
+	for _, f := range header {
+		key := strings.ToLower(f.name())
+		switch key {
+		case "from", "to", "cc", "reply-to", "subject", "date", "message-id": // these have fields
+		case "x-smtpapi": // the first is a setting
+			if seen[key] {
+				c.note("only the first %s header was kept", smtpAPI)
+			}
+			seen[key] = true
+		case "mime-version", "content-type", "content-transfer-encoding", "content-disposition", "content-id", "content-length":
+		case "received", "return-path": // the provider begins a new path
+		default:
+			h := Header{Name: f.name(), Value: decodeLine(f.value())}
+			dropped := h.Value != "" && (seen[key] || len(c.Headers) == MaxHeaders || c.takeHeader(key, h) != nil)
+			if dropped && len(lost) <= maxNamedHeaders {
+				lost = appendOnce(lost, h.Name)
+			}
+			seen[key] = seen[key] || h.Value != ""
+		}
+	}
+	if len(lost) > maxNamedHeaders {
+		lost[maxNamedHeaders] = "and others"
+	}
+	if lost != nil {
+		c.note("headers that are reserved, repeated or past a limit were left out: %s", strings.Join(lost, ", "))
+	}
+}
+
+func (c *converter) text(e *entity) (string, error) {
+	content, err := e.content()
+	if err != nil {
+		return "", err
+	}
+	label := e.params["charset"]
+	if !knownCharset(label) && (label != "" || !utf8.Valid(content)) {
+		c.note("text in an unknown charset may show wrongly")
+	}
+	text := strings.ReplaceAll(toUTF8(content, label), crlf, "\n")
+	if strings.EqualFold(e.params["format"], "flowed") && strings.Contains(text, " \n") { // RFC 3676
+		c.note("flowed text was sent with its lines fixed")
+	}
+	return text, nil
+}
+
+// joinBodies shows in one text and one HTML what a reader would have shown one
+// after another.
+func (c *converter) joinBodies(bodies []body) {
+	bodies = slices.DeleteFunc(bodies, func(b body) bool { return b.text == "" })
+	hasHTML := slices.ContainsFunc(bodies, func(b body) bool { return b.mediaType == htmlText })
+	var texts, pages []string
+	for _, b := range bodies {
+		switch b.mediaType {
+		case htmlText:
+			pages = append(pages, b.text)
+		case plainText:
+			texts = append(texts, b.text)
+			if hasHTML && !b.alternative && strings.TrimSpace(b.text) != "" {
+				pages = append(pages, `<pre style="white-space: pre-wrap">`+html.EscapeString(b.text)+"</pre>")
+			}
+		default:
+			c.Alternatives = append(c.Alternatives, Alternative{ContentType: b.mediaType, Content: b.text})
+		}
+	}
+	if len(texts) > 1 || len(pages) > 1 {
+		c.note("several text parts were joined into one")
+	}
+	c.Text, c.HTML = strings.Join(texts, "\n"), strings.Join(pages, "\n")
+}
+
+func (c *converter) takeFile(l leaf, ids map[string]bool) error {
+	content, err := l.content()
+	if err != nil {
+		return err
+	}
+	number := len(c.Attachments) + 1
+	a := Attachment{ContentID: l.contentID(), ContentType: l.header.get("Content-Type"), Content: content}
+	// Some programs give every file an id, which would make it inline here.
+	if l.attached && !strings.Contains(c.HTML, "cid:"+a.ContentID) {
+		a.ContentID = ""
+	}
+	if a.normalizeContentID(ids) != nil {
+		a.ContentID = ""
+		c.note("attachment %d lost its content id, which is repeated or not well formed", number)
+	}
+
+	if a.Filename = decodeLine(toUTF8([]byte(l.filename), "")); len(a.Filename) > maxFilename {
+		a.Filename = trim(strings.ToValidUTF8(a.Filename[len(a.Filename)-maxFilename:], "")) // the end says what it is
+		c.note("the name of attachment %d was shortened", number)
+	}
+	if a.ContentType == "" || a.normalizeContentType() != nil {
+		a.ContentType = l.mediaType
+	}
+	if l.mediaType == "application/octetstream" || a.normalizeContentType() != nil { // the first is a habit of PHP scripts
+		a.ContentType = octetStream
+	}
+	if a.Filename == "" {
+		a.Filename = a.nameAfter(cmp.Or(a.ContentID, fmt.Sprint("attachment-", number)))
+		if l.attached {
+			c.note("attachment %d had no name that could be read, and was given one", number)
+		}
+	}
+	if l.alternative && l.isText() {
+		c.note("attachment %d was another form of the body, and was sent as a file", number)
+	}
+	c.Attachments = append(c.Attachments, a)
+	return nil
+}

@@ -1,0 +1,211 @@
+package email
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/base64"
+	"errors"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/jhillyerd/enmime/v2"
+)
+
+// Bounds on the structure that is read. A message past them travels only as it is.
+const (
+	maxParts = 256
+	maxDepth = 16
+)
+
+const (
+	transferEncoding = "Content-Transfer-Encoding"
+
+	plainText       = "text/plain"
+	htmlText        = "text/html"
+	attachedMessage = "message/rfc822"
+)
+
+// entity is a message or one of its parts (RFC 2045, 2.4), with nothing decoded.
+type entity struct {
+	header    rawHeader
+	body      []byte
+	mediaType string
+	params    map[string]string
+	encoding  string
+	filename  string
+	attached  bool // by its disposition
+
+	// parts are those of a multipart, or the one message that is attached.
+	parts []*entity
+	// start and end are where the entity lies in its parent's body.
+	start, end int
+	// unread is set if its parts cannot be found, or are past the bounds.
+	unread bool
+}
+
+func (r *Raw) entity() *entity { return readEntity(splitFields(r.Header), r.Body) }
+
+func readEntity(header rawHeader, body []byte) *entity {
+	e, room := newEntity(header, body, plainText), maxParts
+	e.readParts(maxDepth, &room)
+	return e
+}
+
+func newEntity(header rawHeader, body []byte, defaultType string) *entity {
+	e := &entity{header: header, body: body}
+	if e.mediaType, e.params = parseMediaType(header.get("Content-Type")); !strings.Contains(e.mediaType, "/") {
+		e.mediaType = defaultType
+	}
+	e.encoding, _ = parseMediaType(header.get(transferEncoding))
+	disposition, params := parseMediaType(header.get("Content-Disposition"))
+	e.attached, e.filename = disposition == "attachment", cmp.Or(params["filename"], e.params["name"])
+	return e
+}
+
+func (e *entity) readParts(depth int, room *int) {
+	var spans [][2]int
+	switch {
+	case e.isMultipart():
+		spans = splitMultipart(e.body, e.params["boundary"], *room+1)
+	case e.mediaType == attachedMessage && !e.isEncoded():
+		spans = [][2]int{{0, len(e.body)}}
+	default:
+		return
+	}
+	if e.unread = len(spans) == 0 || len(spans) > *room || depth == 0; e.unread {
+		return
+	}
+	*room -= len(spans)
+	defaultType := plainText
+	if e.mediaType == "multipart/digest" { // RFC 2046, 5.1.5
+		defaultType = attachedMessage
+	}
+	for _, span := range spans {
+		header, body, fits := cutHeader(e.body[span[0]:span[1]])
+		part := newEntity(header, body, defaultType)
+		part.start, part.end = span[0], span[1]
+		part.readParts(depth-1, room)
+		part.unread = part.unread || !fits
+		e.parts = append(e.parts, part)
+	}
+}
+
+// splitMultipart finds at most limit parts (RFC 2046, 5.1.1). If the closing
+// delimiter is missing, the last one runs to the end.
+func splitMultipart(body []byte, boundary string, limit int) (spans [][2]int) {
+	if boundary == "" {
+		return nil
+	}
+	delimiter, start, end := []byte("--"+boundary), -1, 0
+	for line := range bytes.Lines(body) {
+		end += len(line)
+		rest, found := bytes.CutPrefix(line, delimiter)
+		if !found {
+			continue
+		}
+		rest = bytes.TrimRight(rest, " \t\r\n")
+		if len(rest) > 0 && string(rest) != "--" {
+			continue
+		}
+		if start >= 0 {
+			spans = append(spans, [2]int{start, max(start, end-len(line)-len(crlf))})
+		}
+		if start = end; len(rest) > 0 || len(spans) >= limit {
+			return spans
+		}
+	}
+	if start >= 0 && len(bytes.TrimSpace(body[start:])) > 0 {
+		spans = append(spans, [2]int{start, len(body)})
+	}
+	return spans
+}
+
+// contains reports whether e or anything inside it passes the test.
+func (e *entity) contains(test func(*entity) bool) bool {
+	return test(e) || slices.ContainsFunc(e.parts, func(part *entity) bool { return part.contains(test) })
+}
+
+// leaf is a body or a file. An attached message is one file.
+type leaf struct {
+	*entity
+	// alternative is set if the reader is shown this or another form of it.
+	alternative bool
+}
+
+func (e *entity) leaves(alternative bool) []leaf {
+	if !e.isMultipart() || e.unread {
+		return []leaf{{e, alternative}}
+	}
+	var all []leaf
+	for _, part := range e.parts {
+		all = append(all, part.leaves(alternative || e.mediaType == "multipart/alternative")...)
+	}
+	return all
+}
+
+func (e *entity) isMultipart() bool { return strings.HasPrefix(e.mediaType, "multipart/") }
+
+func (e *entity) isText() bool { return strings.HasPrefix(e.mediaType, "text/") }
+
+// isBody reports whether e is text to be shown, and not a file.
+func (e *entity) isBody() bool {
+	return (e.mediaType == plainText || e.mediaType == htmlText) && !e.attached && e.filename == ""
+}
+
+func (e *entity) isEncoded() bool { return e.encoding == "base64" || e.encoding == "quoted-printable" }
+
+func (e *entity) isBinary() bool { return e.encoding == "binary" && !e.isText() && e.parts == nil }
+
+func (e *entity) isEmpty() bool {
+	return len(e.body) == 0 || e.encoding == "base64" && len(bytes.TrimSpace(e.body)) == 0
+}
+
+// isUndecodable holds for encodings outside RFC 2045, such as x-uuencode.
+func (e *entity) isUndecodable() bool { return strings.Contains(e.encoding, "uue") }
+
+// isSealed reports whether e is signed or encrypted (RFC 1847, RFC 8551).
+func (e *entity) isSealed() bool {
+	switch e.mediaType {
+	case "multipart/signed", "multipart/encrypted":
+		return true
+	case "application/pkcs7-mime", "application/x-pkcs7-mime":
+		// Under a name of its own it is a signed document, and travels like any file.
+		return e.filename == "" || strings.HasPrefix(strings.ToLower(e.filename), "smime.")
+	}
+	return false
+}
+
+// hasInlinePGP looks for the armor of RFC 9580, 6.2 and 7. A provider that
+// takes fields is free to change the charset and the lines of such text.
+func (e *entity) hasInlinePGP() bool {
+	if !e.isBody() {
+		return false
+	}
+	text := e.body
+	if e.encoding == "base64" {
+		text, _ = base64.StdEncoding.AppendDecode(nil, text) // as much as can be read
+	}
+	return bytes.Contains(text, []byte("-----BEGIN PGP SIGNED MESSAGE-----")) || bytes.Contains(text, []byte("-----BEGIN PGP MESSAGE-----"))
+}
+
+func (e *entity) contentID() string { return strings.Trim(e.header.get("Content-ID"), "<> \t") }
+
+var (
+	partParser     = enmime.NewParser(enmime.DisableTextConversion(true))
+	errUndecodable = errors.New("has a part whose base64 or quoted-printable is damaged")
+)
+
+// content undoes the transfer encoding, forgiving what mail readers forgive.
+// enmime is not told the real type, or it would change the charset of a text file.
+func (e *entity) content() ([]byte, error) {
+	if !e.isEncoded() {
+		return e.body, nil
+	}
+	header := "Content-Type: " + octetStream + crlf + transferEncoding + ": " + e.encoding + crlf + crlf
+	part, err := partParser.ReadParts(io.MultiReader(strings.NewReader(header), bytes.NewReader(e.body)))
+	if err != nil || slices.ContainsFunc(part.Errors, func(e *enmime.Error) bool { return e.Severe }) {
+		return nil, errUndecodable // the library's words may quote the content
+	}
+	return part.Content, nil
+}

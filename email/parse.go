@@ -1,0 +1,222 @@
+package email
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/mail"
+	"slices"
+	"strings"
+	"unicode/utf8"
+)
+
+// smtpAPI is the header by which mail sent over SMTP gives orders to SendGrid.
+const smtpAPI = "X-SMTPAPI"
+
+// Envelope is what the SMTP dialogue said about a message.
+type Envelope struct {
+	// From is the reverse path, without angle brackets. It is empty for the null sender.
+	From string
+	// To alone decides who gets the message.
+	To []string
+}
+
+// Parse reads a message that arrived as MIME, or as text with a part of a
+// header or none. The result is normalized and has Raw set; with faults, it is
+// nil. It may share data's memory.
+//
+// Parse decodes no body, and changes the header only as Raw.Notes says, apart
+// from removing Bcc and adding a missing To. From is the header's first
+// address, else the envelope's sender, else fallback, which may be zero.
+// MessageID and Date are zero unless the header has them.
+func Parse(data []byte, envelope Envelope, fallback Address) (*Message, []Fault) {
+	var f faults
+	mended := mendLines(data)
+	header, body, err := cutMessage(mended)
+	if err != nil {
+		f.add("headers", err)
+		return nil, f
+	}
+	if len(mended) != len(data) && readEntity(header, body).contains((*entity).isBinary) {
+		f.add("attachments", errors.New("has a file in binary encoding, whose bytes SMTP would change: use base64"))
+	}
+
+	p := parser{m: &Message{Raw: &Raw{Body: body}}, header: header}
+	p.removeControls()
+	p.mendFields()
+	p.readSender(envelope.From, fallback)
+	p.readRecipients(envelope.To, &f)
+	p.readIdentity()
+	p.readContent()
+	p.m.Raw.Header = p.header.String()
+	if len(f) == 0 {
+		f = p.m.Normalize()
+	}
+	if len(f) > 0 {
+		return nil, f
+	}
+	return p.m, nil
+}
+
+// cutMessage takes text such as "Warning: disk full" for a body, since a header
+// that has no known field is more likely to be one.
+func cutMessage(data []byte) (header rawHeader, body []byte, err error) {
+	text := bytes.TrimPrefix(data, []byte(string(byteOrderMark)))
+	if bytes.HasPrefix(text, []byte(crlf)) {
+		return nil, text[len(crlf):], nil
+	}
+	if line, rest, _ := bytes.Cut(text, []byte(crlf)); bytes.HasPrefix(line, []byte("From ")) && !rawField(line).is("From") {
+		text = rest // an mbox separator (RFC 4155)
+	}
+	header, body, fits := cutHeader(text)
+	switch {
+	case !slices.ContainsFunc(header, rawField.isKnown):
+		return nil, data, nil
+	case !fits:
+		return nil, nil, fmt.Errorf("take more than %d KiB", maxHeaderBlock>>10)
+	}
+	return header, body, nil
+}
+
+func (f rawField) isKnown() bool {
+	known := []string{"From", "To", "Cc", "Bcc", "Subject", "Date", "Message-ID", "Reply-To", "Sender", "Received", "MIME-Version"}
+	return slices.ContainsFunc(known, f.is) || slices.ContainsFunc([]string{"Content-", "Resent-", "X-"}, f.hasPrefix)
+}
+
+type parser struct {
+	m      *Message
+	header rawHeader
+}
+
+func (p *parser) note(text string) { p.m.Raw.Notes = appendOnce(p.m.Raw.Notes, text) }
+
+// removeControls leaves no header that shows a Bcc, or that steers a provider unseen.
+func (p *parser) removeControls() {
+	p.header.remove("Bcc")
+	p.header.remove("Resent-Bcc")
+	for _, prefix := range []string{"X-SG-", "X-MS-ACSEmail-"} {
+		count := len(p.header)
+		p.header = slices.DeleteFunc(p.header, func(f rawField) bool { return f.hasPrefix(prefix) })
+		if len(p.header) < count {
+			p.note("the " + prefix + "* headers were removed: they would steer one provider and not the others")
+		}
+	}
+	if orders := slices.DeleteFunc(p.header.values(smtpAPI), func(v string) bool { return v == "" }); len(orders) > 0 {
+		value, _ := json.Marshal(orders[0]) // strings always marshal
+		p.m.Settings = []Setting{{Provider: "sendgrid", Name: smtpAPI, Value: value, Required: true}}
+	}
+}
+
+func (p *parser) mendFields() {
+	_, params := parseMediaType(p.header.get("Content-Type"))
+	for i, f := range p.header {
+		if p.header[i] = f.mended(params["charset"]); p.header[i] != f {
+			p.note("a header that was too long for a line or not ASCII was folded or encoded")
+		}
+	}
+}
+
+func (p *parser) readSender(reversePath string, fallback Address) {
+	sender, _ := NewAddress("", reversePath) // zero if it is no address
+	written := p.header.get("From")
+	authors, sound := readAddresses(written)
+	if len(authors) == 0 {
+		author := cmp.Or(sender, fallback)
+		author.Name = cmp.Or(nameWithoutAddress(written), author.Name)
+		authors, sound = []Address{author}, false
+		p.note("the message had no From address, and was given one")
+	}
+	// Readers must see the sender that we saw, so nothing ambiguous stays.
+	if !sound || len(p.header.values("From")) > 1 {
+		p.header.set(addressField("From", authors))
+		if written != "" {
+			p.note("the From header was not well formed, and was written anew")
+		}
+	}
+	p.m.From = authors[0]
+	p.m.ReplyTo = dropSeen(p.header.addresses("Reply-To"), map[string]bool{})
+
+	// No bounce could reach a sender such as www-data@localhost, and relays refuse it.
+	switch _, domain, _ := cutAt(sender.Email); {
+	case trim(reversePath) == "":
+	case strings.Contains(domain, ".") && !strings.HasSuffix(domain, ".localdomain"):
+		p.m.Raw.Sender = sender.Email
+	default:
+		p.m.Raw.Sender = p.m.From.Email
+	}
+}
+
+func (p *parser) readRecipients(paths []string, f *faults) {
+	if len(paths) > MaxRecipients {
+		f.add("to", fmt.Errorf("has more than %d recipients", MaxRecipients))
+		return
+	}
+	all := make([]Address, len(paths))
+	unnamed := make(map[string]string, len(paths))
+	for i, path := range paths {
+		var err error
+		if all[i], err = NewAddress("", path); err != nil {
+			f.add(fmt.Sprintf("to[%d]", i), err)
+		}
+		unnamed[Fold(all[i].Email)] = all[i].Email
+	}
+	named := func(name string) (list []Address) {
+		for _, a := range p.header.addresses(name) {
+			if spelled, ok := unnamed[Fold(a.Email)]; ok {
+				list = append(list, Address{Name: a.Name, Email: spelled})
+				delete(unnamed, Fold(a.Email))
+			}
+		}
+		return list
+	}
+	p.m.To, p.m.Cc = named("To"), named("Cc")
+	p.m.Bcc = slices.DeleteFunc(all, func(a Address) bool { return unnamed[Fold(a.Email)] == "" })
+	if p.header.get("To") == "" && p.header.get("Cc") == "" {
+		p.header.set(undisclosed)
+	}
+}
+
+// readIdentity removes a Message-ID or Date that cannot be read, so that the
+// one given in its place is the same at every provider.
+func (p *parser) readIdentity() {
+	id := decodeLine(p.header.get("Message-ID"))
+	if end := strings.IndexByte(id, '>'); end >= 0 {
+		id = id[:end+1] // a comment may follow
+	}
+	if p.m.MessageID, _ = cleanID(id, maxMessageID); p.m.MessageID == "" {
+		p.replace("Message-ID")
+	}
+	date, err := mail.ParseDate(p.header.get("Date"))
+	if _, outOfRange := date.MarshalText(); err != nil || outOfRange != nil {
+		p.replace("Date")
+		return
+	}
+	p.m.Date = date
+}
+
+func (p *parser) replace(name string) {
+	if p.header.get(name) != "" {
+		p.note("the " + name + " header could not be read, and was replaced")
+	}
+	p.header.remove(name)
+}
+
+func (p *parser) readContent() {
+	p.m.Subject = truncate(decodeLine(p.header.get("Subject")), maxSubject)
+
+	// With no Content-Type, a body is read as ASCII (RFC 2045, 5.2).
+	if body := p.m.Raw.Body; !p.header.has("Content-Type") && !isASCII(body) {
+		label := legacyCharset
+		if utf8.Valid(body) {
+			label = "utf-8"
+		}
+		p.header.set("MIME-Version: 1.0")
+		p.header.set("Content-Type: text/plain; charset=" + label)
+		if !p.header.has(transferEncoding) {
+			p.header.set(transferEncoding + ": 8bit")
+		}
+		p.note("the 8-bit body named no charset, and was labelled " + label)
+	}
+}

@@ -1,0 +1,217 @@
+package email
+
+import (
+	"bytes"
+	"errors"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+)
+
+// maxHeaderBlock bounds the header of a message or of a part, in bytes.
+const maxHeaderBlock = 256 << 10
+
+// Raw is the text of a message that arrived as MIME.
+//
+// Sender, Header and Body follow from what was submitted and nothing else, so
+// they are the same each time a client repeats it.
+type Raw struct {
+	// Sender is where bounces go. It is empty for the null sender (RFC 5321, 4.5.5).
+	Sender string
+	// Trace holds the fields that go on top of Header, such as our own Received.
+	Trace []Header
+	// Header is the header block, without the blank line that ends it.
+	Header string
+	// Body is the body as it came, with CRLF for every line break.
+	Body []byte
+	// Notes say what Parse changed. They quote none of the message.
+	Notes []string
+}
+
+// Values returns the value of each field of that name, unfolded but not decoded.
+func (r *Raw) Values(name string) []string { return splitFields(r.Header).values(name) }
+
+// Addresses returns the addresses in the fields of that name, such as From,
+// which may hold several.
+func (r *Raw) Addresses(name string) []Address { return splitFields(r.Header).addresses(name) }
+
+// Take removes the fields whose names begin with prefix, in any letter case,
+// and returns them in order, with their values decoded.
+func (r *Raw) Take(prefix string) []Header {
+	var taken []Header
+	kept := slices.DeleteFunc(splitFields(r.Header), func(f rawField) bool {
+		if f.hasPrefix(prefix) {
+			taken = append(taken, Header{Name: f.name(), Value: decodeLine(f.value())})
+		}
+		return f.hasPrefix(prefix)
+	})
+	if taken != nil {
+		r.Header = kept.String()
+	}
+	return taken
+}
+
+func (r *Raw) normalizeTrace(f *faults) {
+	for _, h := range r.Trace {
+		_, err := cleanLine(h.Value)
+		if err != nil || !isFieldName(h.Name) || !isASCII(h.Value) || !linesFit(h.traceField()) {
+			f.add(h.location(), errors.New("is a trace field, and must be one line of ASCII"))
+		}
+	}
+}
+
+func (h Header) traceField() string { return foldField(h.Name, h.Value, "", preferredLine) }
+
+// rawMIME writes a header and a body as m's own, adding the trace fields and
+// the Date and Message-ID that the header lacks (RFC 6409, 8.2 and 8.3).
+func (m *Message) rawMIME(header rawHeader, body []byte) []byte {
+	w := &writer{}
+	w.Grow(m.size())
+	for _, h := range m.Raw.Trace {
+		w.line(h.traceField())
+	}
+	w.WriteString(header.String())
+	if !m.Date.IsZero() && !header.has("Date") {
+		w.line("Date: ", m.Date.Format(time.RFC1123Z))
+	}
+	if m.MessageID != "" && !header.has("Message-ID") {
+		w.line("Message-ID: <", m.MessageID, ">")
+	}
+	w.line()
+	w.Write(body)
+	return w.Bytes()
+}
+
+// rawField is a header field as it was written, with its folds and its final CRLF.
+type rawField string
+
+func (f rawField) name() string {
+	name, _, _ := strings.Cut(string(f), ":")
+	return strings.TrimRight(name, " \t") // RFC 5322, 4.5
+}
+
+func (f rawField) value() string {
+	_, value, _ := strings.Cut(string(f), ":")
+	return strings.Trim(strings.ReplaceAll(value, crlf, ""), " \t")
+}
+
+func (f rawField) is(name string) bool { return strings.EqualFold(f.name(), name) }
+
+func (f rawField) hasPrefix(prefix string) bool {
+	return len(f) >= len(prefix) && strings.EqualFold(string(f[:len(prefix)]), prefix)
+}
+
+type rawHeader []rawField
+
+// splitFields takes a block in which every line begins a field or continues one.
+func splitFields(block string) rawHeader {
+	header := make(rawHeader, 0, 16)
+	start, end := 0, 0
+	for line := range strings.Lines(block) {
+		if end += len(line); end == len(block) || !isBlank(block[end]) {
+			header, start = append(header, rawField(block[start:end])), end
+		}
+	}
+	return header
+}
+
+func (h rawHeader) String() string {
+	var block strings.Builder
+	for _, f := range h {
+		block.WriteString(string(f))
+	}
+	return block.String()
+}
+
+func (h rawHeader) index(name string) int {
+	return slices.IndexFunc(h, func(f rawField) bool { return f.is(name) })
+}
+
+func (h rawHeader) has(name string) bool { return h.index(name) >= 0 }
+
+// get returns the value of the first field of that name.
+func (h rawHeader) get(name string) string {
+	if i := h.index(name); i >= 0 {
+		return h[i].value()
+	}
+	return ""
+}
+
+func (h rawHeader) values(name string) []string {
+	var values []string
+	for _, f := range h {
+		if f.is(name) {
+			values = append(values, f.value())
+		}
+	}
+	return values
+}
+
+func (h rawHeader) addresses(name string) []Address {
+	var all []Address
+	for _, value := range h.values(name) {
+		list, _ := readAddresses(value)
+		all = append(all, list...)
+	}
+	return all
+}
+
+func (h *rawHeader) remove(name string) {
+	*h = slices.DeleteFunc(*h, func(f rawField) bool { return f.is(name) })
+}
+
+// set puts a field, given without its final CRLF, in place of all of its name.
+func (h *rawHeader) set(field string) {
+	f := rawField(field + crlf)
+	i := h.index(f.name())
+	if i < 0 {
+		i = len(*h)
+	}
+	h.remove(f.name())
+	*h = slices.Insert(*h, i, f)
+}
+
+// lateField matches the fields that must not be taken for the start of a body.
+var lateField = regexp.MustCompile(`(?im)^((resent-)?bcc|content-type|mime-version|x-mailover-[a-z-]+)[ \t]*:`)
+
+// cutHeader ends the header at a blank line, or at the first line that is no
+// field. Where a lateField follows that line, it is a fold that lost its indent.
+// fits is false if the header was cut short for its size.
+func cutHeader(data []byte) (header rawHeader, body []byte, fits bool) {
+	var block strings.Builder
+	body, mending := data, false
+	for line := range bytes.Lines(data) {
+		if string(line) == crlf {
+			body = body[len(line):]
+			break
+		}
+		name, _, found := bytes.Cut(line, []byte(":"))
+		stray := !isBlank(line[0]) && (!found || !isFieldName(string(bytes.TrimRight(name, " \t"))))
+		if block.Len() == 0 && (stray || isBlank(line[0])) {
+			break
+		}
+		if stray && !mending {
+			rest, _, _ := bytes.Cut(body[:min(len(body), maxHeaderBlock)], []byte(crlf+crlf))
+			if mending = lateField.Match(rest); !mending {
+				break
+			}
+		}
+		if block.Len()+len(line) > maxHeaderBlock {
+			return splitFields(block.String()), body, false
+		}
+		if stray {
+			block.WriteByte(' ')
+		}
+		block.Write(bytes.TrimSuffix(line, []byte(crlf)))
+		block.WriteString(crlf)
+		body = body[len(line):]
+	}
+	return splitFields(block.String()), body, true
+}
+
+func isBlank(c byte) bool { return c == ' ' || c == '\t' }
+
+func isFieldName(name string) bool {
+	return name != "" && len(name) <= maxHeaderName && isVisibleASCII(name) && !strings.Contains(name, ":")
+}
