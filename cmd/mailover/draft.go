@@ -29,6 +29,7 @@ type draft struct {
 
 func newDraft(cmd *cobra.Command) *draft {
 	f := pflag.NewFlagSet("message", pflag.ContinueOnError)
+	f.SortFlags = false
 	d := &draft{flags: f, sendAt: timeFlag{direction: fromNow}, expiresAt: timeFlag{direction: fromNow}}
 	m := &d.message
 	f.StringVar(&m.From, "from", "", "the sender's `address`, like 'Shop <shop@example.com>'")

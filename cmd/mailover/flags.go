@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/url"
@@ -20,7 +21,7 @@ func parseDuration(text string) (time.Duration, bool) {
 		if days, err = strconv.ParseUint(count, 10, 16); err != nil {
 			return 0, false
 		}
-		text = rest + "0s"
+		text = cmp.Or(rest, "0")
 	}
 	d, err := time.ParseDuration(text)
 	total := time.Duration(days)*24*time.Hour + d

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -32,6 +33,7 @@ func (p *process) remoteCommand(cmd *cobra.Command, run func(context.Context, *r
 	r := &remote{process: p}
 	address := cmd.Flags().String("url", "", "the gateway's `URL` (default $MAILOVER_URL, or http://127.0.0.1:8525)")
 	cmd.Flags().BoolVar(&r.json, "json", false, "print JSON, for scripts")
+	cmd.Flags().SortFlags = false
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if err := r.connect(strings.TrimSpace(*address)); err != nil {
 			return err
@@ -88,12 +90,17 @@ func (r *remote) explainProblem(p *wire.Problem) error {
 	case p.Status == http.StatusUnauthorized:
 		return exitf(exitDenied, "the gateway at %s does not know this key; %s (a sandbox takes %q)", r.url, setKey, sandboxKey)
 	}
-	lines := []string{cmp.Or(p.Detail, p.Title)}
-	if p.RetryAfter > 0 {
-		lines[0] += fmt.Sprintf(" (try again in %d s)", p.RetryAfter)
-	}
+	var lines []string
 	for _, fault := range p.Errors {
-		lines = append(lines, "  "+printable(fault.Location+" "+fault.Message))
+		lines = append(lines, printable(fault.Location+" "+fault.Message))
+	}
+	detail := printable(cmp.Or(p.Detail, p.Title))
+	if p.RetryAfter > 0 {
+		detail += fmt.Sprintf(" (try again in %d s)", p.RetryAfter)
+	}
+	// The detail of a problem with faulty fields may only repeat the first.
+	if len(lines) == 0 || !strings.HasPrefix(detail, lines[0]) {
+		lines = slices.Insert(lines, 0, detail)
 	}
 	return &exitError{exitCodeOfStatus(p.Status), errors.New(strings.Join(lines, "\n"))}
 }

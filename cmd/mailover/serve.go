@@ -17,7 +17,10 @@ import (
 	"github.com/mailover/mailover/internal/sandbox"
 )
 
-const defaultConfigFile = "mailover.yaml"
+const (
+	defaultConfigFile = "mailover.yaml"
+	listenVariable    = "MAILOVER_LISTEN"
+)
 
 type serveFlags struct {
 	config, listen      string
@@ -64,6 +67,8 @@ func (p *process) serve(ctx context.Context, f serveFlags) (err error) {
 	stops, hangUps := make(chan os.Signal, 2), make(chan os.Signal, 1)
 	signal.Notify(stops, syscall.SIGTERM, os.Interrupt)
 	signal.Notify(hangUps, syscall.SIGHUP)
+	// The reader of a piped log may leave first, as tee does at Ctrl-C.
+	signal.Ignore(syscall.SIGPIPE)
 	defer signal.Stop(stops)
 	defer signal.Stop(hangUps)
 
@@ -76,7 +81,7 @@ func (p *process) serve(ctx context.Context, f serveFlags) (err error) {
 	}
 	g.load = f.loader(p.env, g.standIns)
 	if err := g.open(ctx); err != nil {
-		return err
+		return f.blame(err)
 	}
 	if f.sandbox {
 		p.printBanner(g.url())
@@ -108,7 +113,7 @@ func untilStopped(ctx context.Context, signals <-chan os.Signal, logger *slog.Lo
 // loader chooses where the configuration comes from, for the start and every reload.
 func (f serveFlags) loader(env config.Env, standIns *sandbox.Sandbox) func() (*config.Config, error) {
 	if f.listen != "" {
-		env = overridden(env, "MAILOVER_LISTEN", f.listen)
+		env = overridden(env, listenVariable, f.listen)
 	}
 	path := f.config
 	if standIns != nil {
@@ -122,6 +127,14 @@ func (f serveFlags) loader(env config.Env, standIns *sandbox.Sandbox) func() (*c
 		path = defaultConfigFile
 	}
 	return func() (*config.Config, error) { return config.Load(path, env) }
+}
+
+// blame names --listen where the configuration knows it only as the variable.
+func (f serveFlags) blame(err error) error {
+	if f.listen != "" && strings.HasPrefix(err.Error(), listenVariable+":") {
+		return usagef("--listen: %q is not an address; write host:port, like 127.0.0.1:8525", f.listen)
+	}
+	return err
 }
 
 func overridden(env config.Env, name, value string) config.Env {
