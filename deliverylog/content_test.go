@@ -46,7 +46,7 @@ func TestEveryFormOfMailComesBackFromTheStore(t *testing.T) {
 		if copies := bytes.Count(data, []byte("once only")); copies != 1 {
 			t.Errorf("the body is stored %d times", copies)
 		}
-		for end := range len(data) {
+		for end := range data {
 			if _, err := decodeContent(data[:end], m); !errors.Is(err, ErrCorrupt) {
 				t.Fatalf("the first %d bytes gave %v, want ErrCorrupt", end, err)
 			}

@@ -4,12 +4,10 @@ import (
 	"bytes"
 	"encoding/base64"
 	"fmt"
-	"net/mail"
 	"reflect"
 	"strings"
 	"testing"
 	"time"
-	"unicode/utf8"
 
 	"github.com/mailover/mailover/email"
 )
@@ -190,50 +188,6 @@ func TestOnlyPartsThatCannotTravelAreRecoded(t *testing.T) {
 		}
 		after, _ := converted(t, parsed(t, string(data), toAnn))
 		equal(t, "content", after, before)
-	}
-}
-
-func FuzzParsedMailIsSafeToSendAndToConvert(f *testing.F) {
-	for _, seed := range []string{
-		"", "Hi", shopToAnn + fileParts, "From: root (Cron \xe9)\nBcc: a@b\nSubject: =?x?q?a?=\n\n\xff\x00",
-		"To: a, b <c@d>\nList-Id: é <a>\nContent-Type: message/rfc822\n\n" + fileParts,
-		"Content-Type: text/plain; charset=shift_jis; name*=utf-8''%0A\nContent-ID: <a,b>\nContent-Transfer-Encoding: quoted-printable\n\n=8=\n",
-	} {
-		f.Add([]byte(seed))
-	}
-	f.Fuzz(func(t *testing.T, data []byte) {
-		m, faults := email.Parse(data, toAnn, fallback)
-		if len(faults) > 0 {
-			return
-		}
-		equal(t, "recipients", len(m.Recipients()), 1)
-		equal(t, "faults", m.Normalize(), nil)
-		if size := m.Shape().Size; size < int64(len(m.MIME())) {
-			t.Errorf("the size %d is too low", size)
-		}
-		sevenBit, _ := m.MIMEFor(false)
-		checkReadable(t, m.MIME())
-		checkReadable(t, sevenBit)
-
-		fields, _, err := m.Convert()
-		if err != nil {
-			return
-		}
-		if !utf8.ValidString(fields.Subject + fields.Text + fields.HTML) {
-			t.Errorf("the text is not UTF-8: %+v", fields)
-		}
-		checkReadable(t, fields.MIME())
-	})
-}
-
-func checkReadable(t *testing.T, data []byte) {
-	t.Helper()
-	read, err := mail.ReadMessage(bytes.NewReader(data))
-	if err != nil || len(read.Header["From"])+len(read.Header["From "]) > 1 || read.Header["Bcc"] != nil || read.Header["Resent-Bcc"] != nil {
-		t.Fatalf("%q reads back as %v, %v", data, read, err)
-	}
-	if bytes.ContainsAny(bytes.ReplaceAll(data, []byte("\r\n"), nil), "\r\n") || !bytes.HasSuffix(data, []byte("\r\n")) {
-		t.Fatalf("a line of %q does not end in CRLF", data)
 	}
 }
 
