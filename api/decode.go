@@ -192,10 +192,16 @@ func (d *decoder) time(at string, v jsonread.Value) time.Time {
 	return time.Time{}
 }
 
-// parseTime allows the lower case and the space that RFC 3339, 5.6 does.
+// parseTime allows the lower case and the space that RFC 3339, 5.6 does, and the
+// shorter offsets that strftime and PostgreSQL write.
 func parseTime(text string) (time.Time, bool) {
-	t, err := time.Parse(time.RFC3339, strings.Replace(strings.ToUpper(text), " ", "T", 1))
-	return t, err == nil
+	text = strings.Replace(strings.ToUpper(text), " ", "T", 1)
+	for _, offset := range []string{"Z07:00", "Z0700", "Z07"} {
+		if t, err := time.Parse("2006-01-02T15:04:05"+offset, text); err == nil {
+			return t, true
+		}
+	}
+	return time.Time{}, false
 }
 
 // validate returns the message, or its faults of form and of rule together.

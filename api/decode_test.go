@@ -41,6 +41,7 @@ func TestEverySpellingOfAMessageIsTheSameMessage(t *testing.T) {
 		{`"order": "42", "gift": "true"`, `"gift": true, "order": 42, "note": null`},
 		{`"high"`, `" HIGH "`},
 		{`2900-01-01T00:00:00Z`, `2900-01-01 02:00:00.000+02:00`},
+		{`2900-01-01T00:00:00Z`, `2900-01-01t05:30:00+0530`},
 	} {
 		if got := g.submit(shop, changed(t, c[0], c[1]), keyed).ID; got != id {
 			t.Errorf("%s made another message", c[1])

@@ -76,6 +76,7 @@ type gateway struct {
 
 func start(t *testing.T, s settings, tune ...func(*Options)) *gateway {
 	t.Helper()
+	t.Parallel()
 	box, err := sandbox.StartOnly("sendgrid", "smtp2go")
 	check(t, err)
 	t.Cleanup(func() { _ = box.Close() })
@@ -148,8 +149,8 @@ shutdown_timeout: 2s
 
 func (g *gateway) reload(s settings) { check(g.t, g.loop.Reload(g.t.Context(), g.config(s))) }
 
-func (g *gateway) fault(provider string, f sandbox.Fault) {
-	check(g.t, g.sandbox.StandIn(provider).SetFault(f, 0))
+func (g *gateway) breakPrimary(f sandbox.Fault) {
+	check(g.t, g.sandbox.StandIn("sendgrid").SetFault(f, 0))
 }
 
 type reply struct {

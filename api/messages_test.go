@@ -123,7 +123,7 @@ func TestOperatorCancelsRetriesAndResolves(t *testing.T) {
 	act(id, "cancel", "").refused(409, "conflict")
 	equal(t, "retried", decode[wire.Message](act(id, "retry", ""), 200).Status, "queued")
 
-	g.fault("sendgrid", sandbox.Error)
+	g.breakPrimary(sandbox.Error)
 	id = g.submit(news, mail(), keyed, waiting).ID
 	act(id, "retry", "").refused(409, "conflict")
 	act(id, "retry", `{"force": "yes", "provider": "x"}`).refused(422, "invalid_request", "force", "provider")
@@ -142,7 +142,7 @@ func TestOperatorCancelsRetriesAndResolves(t *testing.T) {
 func TestAttemptInFlightHasNoOutcome(t *testing.T) {
 	g := start(t, settings{})
 	t.Cleanup(func() { _ = g.sandbox.Close() })
-	g.fault("sendgrid", sandbox.Hung)
+	g.breakPrimary(sandbox.Hung)
 	id := g.submit(shop, mail()).ID
 	until(t, "the call is made", func() bool { return g.sandbox.StandIn("sendgrid").Counts().Calls > 0 })
 	r := g.get(shop, messages+"/"+id)
@@ -160,7 +160,7 @@ func TestPausedProviderIsShownAndSkipped(t *testing.T) {
 	equal(t, "skipped", skipped.Provider+" "+skipped.Reason, "sendgrid paused")
 
 	equal(t, "paused", decode[wire.Provider](g.post(admin, "/v1/providers/sendgrid/resume", ""), 200).Paused, false)
-	g.fault("sendgrid", sandbox.OutOfCredit)
+	g.breakPrimary(sandbox.OutOfCredit)
 	g.submit(shop, mail(), waiting)
 	g.loop.SetConfigError(errors.New("line 3 is wrong"))
 	list := decode[wire.ProviderList](g.get(reader, "/v1/providers"), 200)

@@ -110,7 +110,7 @@ func (s *Server) recoverPanics(next http.Handler) http.Handler {
 		defer func() {
 			switch fault := recover(); fault {
 			case nil:
-			case http.ErrAbortHandler: //nolint:errorlint // net/http compares it so too
+			case http.ErrAbortHandler:
 				panic(fault)
 			default:
 				c := &call{w: w, r: r}

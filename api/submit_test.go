@@ -16,7 +16,7 @@ import (
 
 func TestMessageFailsOverAndShowsEveryAttempt(t *testing.T) {
 	g := start(t, settings{})
-	g.fault("sendgrid", sandbox.Down)
+	g.breakPrimary(sandbox.Down)
 	r := g.post(shop, messages, mailTo("ann@example.com, reject@example.com"), "Prefer: respond-async, Wait = 99")
 	m := decode[wire.Message](r, http.StatusOK)
 
