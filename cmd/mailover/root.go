@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -79,10 +80,8 @@ func takes(counts ...int) cobra.PositionalArgs {
 				return fmt.Errorf("argument %d is empty", i+1)
 			}
 		}
-		for _, count := range counts {
-			if len(args) == count {
-				return nil
-			}
+		if slices.Contains(counts, len(args)) {
+			return nil
 		}
 		if _, form, ok := strings.Cut(cmd.Use, " "); ok {
 			return fmt.Errorf("%s takes %s", cmd.Name(), form)

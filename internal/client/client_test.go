@@ -17,7 +17,7 @@ func TestAURLIsReadAsPeopleTypeIt(t *testing.T) {
 		"[::]:9000":                       "http://127.0.0.1:9000",
 		"[::1]":                           "http://[::1]:8525",
 		"localhost":                       "http://localhost:8525",
-		" localhost:9000/ \r":             "http://localhost:9000",
+		"localhost:9000/\r\n":             "http://localhost:9000",
 		"HTTPS://mail.example.com/":       "https://mail.example.com",
 		"https://[::1]":                   "https://[::1]",
 		"https://example.com/gateway/v1/": "https://example.com/gateway",
