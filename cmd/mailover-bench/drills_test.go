@@ -1,0 +1,73 @@
+package main
+
+import (
+	"io"
+	"os"
+	"runtime"
+	"strings"
+	"testing"
+)
+
+// Timings are not asserted, since they depend on what else the machine is doing.
+func TestShortDrillsLoseNothingAndHideNoCopy(t *testing.T) {
+	b := &bench{dir: t.TempDir(), scale: 0.03, noMount: true}
+	var err error
+	if b.binary, err = build(t.Context(), t.TempDir()); err != nil {
+		t.Fatal(err)
+	}
+	short := []drill{crashDrill, urgencyDrill, poisonDrill}
+	if runtime.GOOS == "linux" {
+		short = append(short, diskDrill)
+	}
+	for i := range short {
+		short[i].idle = true // so that they run together
+	}
+	for _, res := range b.runAll(t.Context(), short, io.Discard) {
+		for _, r := range res.rows {
+			if len(r.misses) > 0 || r.accepted == 0 || r.calls < r.accepted {
+				t.Errorf("%s, %s: %d messages, %d calls: %v", res.name, r.arm, r.accepted, r.calls, r.misses)
+			}
+		}
+	}
+	if left, err := os.ReadDir(b.dir); err != nil || len(left) > 0 {
+		t.Errorf("left behind: %v (%v)", left, err)
+	}
+}
+
+func execute(t *testing.T, args ...string) (string, error) {
+	var out strings.Builder
+	cmd := newCommand()
+	cmd.SetArgs(args)
+	cmd.SetOut(&out)
+	cmd.SetErr(io.Discard)
+	err := cmd.ExecuteContext(t.Context())
+	return out.String(), err
+}
+
+func TestBadArgumentsAreNamed(t *testing.T) {
+	for args, want := range map[string]string{
+		"drills crash flood":           `"flood"`,
+		"drills --scale 0":             "--scale",
+		"drills --binary ./not-a-file": "not-a-file",
+	} {
+		if _, err := execute(t, strings.Fields(args)...); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: error %v, want one that names %s", args, err, want)
+		}
+	}
+}
+
+func TestEveryDrillIsListedAndHasResultsInTheManual(t *testing.T) {
+	page, err := os.ReadFile("../../docs/drills.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	list, err := execute(t, "drills", "--list")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, d := range drills {
+		if !strings.Contains(list, d.requirement) || strings.Count(string(page), "\n| `"+d.name+"` |") < 2 {
+			t.Errorf("%s is missing from --list, or from a table in the manual", d.name)
+		}
+	}
+}
