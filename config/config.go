@@ -61,6 +61,8 @@ type Config struct {
 	// takes the next. It may be Never.
 	OverflowAfter time.Duration
 
+	Webhooks []Webhook
+
 	Circuit         Circuit
 	Retry           Retry
 	Queue           Queue
@@ -123,6 +125,8 @@ type Provider struct {
 	StallAfter  time.Duration
 	// Limits count recipients, and have one entry for a period at most.
 	Limits []Limit
+	// Events is nil unless the provider's events are set up.
+	Events *Events
 
 	// Settings has the keys that only the provider's adapter understands.
 	Settings Settings

@@ -143,6 +143,7 @@ func (r *reader) provider(n *node) Provider {
 	r.number(s.get("concurrency"), &p.Concurrency, 1)
 	r.duration(s.get("stall_after"), &p.StallAfter)
 	p.Limits = r.limits(s.get("limits"))
+	p.Events = r.events(s.get("events"))
 	// The other keys are the adapter's to judge.
 	p.Settings = Settings{section: n, shared: s.known}
 	return p

@@ -13,7 +13,7 @@ type login struct {
 	Password string `yaml:"password"`
 }
 
-type events struct {
+type hooks struct {
 	Secret string `yaml:"secret"`
 }
 
@@ -25,7 +25,7 @@ type options struct {
 	Verify *bool         `yaml:"verify"`
 	Idle   time.Duration `yaml:"idle"`
 	Tags   []string      `yaml:"tags"`
-	Events events        `yaml:"events"`
+	Hooks  hooks         `yaml:"hooks"`
 }
 
 // settings returns those of a provider whose keys start on line 4.
@@ -37,44 +37,44 @@ func settings(t *testing.T, lines ...string) Settings {
 
 func TestDecodeFillsWhatIsGivenAndKeepsTheRest(t *testing.T) {
 	s := settings(t, "type: smtp", "Username: 0x1F", `password: " 1e3 "`, "host:", "port: ${PORT}",
-		"pool: 3", "verify: No", "idle: 1d", "tags: one", "events: {secret: 007}")
+		"pool: 3", "verify: No", "idle: 1d", "tags: one", "hooks: {secret: 007}")
 	verify := true
 	got := options{Host: "default", Verify: &verify}
 	must(t, s.Decode(&got))
 	check(t, "options", got, options{
 		login: login{"0x1F", " 1e3 "}, Host: "default", Port: new(uint16(587)), Pool: 3,
-		Verify: new(false), Idle: day, Tags: []string{"one"}, Events: events{"007"},
+		Verify: new(false), Idle: day, Tags: []string{"one"}, Hooks: hooks{"007"},
 	})
 	check(t, "the default that was pointed at", verify, true)
 }
 
 func TestDecodeReportsEveryProblem(t *testing.T) {
-	s := settings(t, "pasword: hunter2", "port: 70000", "verify: maybe", "host: [hunter2]", "events: {sekret: hunter2}")
+	s := settings(t, "pasword: hunter2", "port: 70000", "verify: maybe", "host: [hunter2]", "hooks: {sekret: hunter2}")
 	checkError(t, s.Decode(&options{}), `mailover.yaml:4: providers.relay.pasword: unknown key (did you mean password?); `+
-		`the keys here are username, password, host, port, pool, verify, idle, tags, events, type, timeout, concurrency, stall_after, limits
+		`the keys here are username, password, host, port, pool, verify, idle, tags, hooks, type, timeout, concurrency, stall_after, limits, events
 mailover.yaml:5: providers.relay.port: "70000" is out of range; see this provider's page for the values it takes
 mailover.yaml:6: providers.relay.verify: "maybe" is neither true nor false; write one of those
 mailover.yaml:7: providers.relay.host: must be a single value; quote it if it starts with [ or {
-mailover.yaml:8: providers.relay.events.sekret: unknown key (did you mean secret?); the keys here are secret`)
+mailover.yaml:8: providers.relay.hooks.sekret: unknown key (did you mean secret?); the keys here are secret`)
 }
 
 func TestInvalidPointsAtTheKeyOrItsSection(t *testing.T) {
-	s := settings(t, "type: pigeon", "events:", "  secret: x")
+	s := settings(t, "type: pigeon", "hooks:", "  secret: x")
 	checkError(t, s.Invalid("type", "100% wrong"), "mailover.yaml:4: providers.relay.type: 100% wrong")
-	checkError(t, s.Invalid("events.secret", "bad"), "mailover.yaml:6: providers.relay.events.secret: bad")
+	checkError(t, s.Invalid("hooks.secret", "bad"), "mailover.yaml:6: providers.relay.hooks.secret: bad")
 	checkError(t, s.Invalid("host", "bad"), "mailover.yaml:3: providers.relay.host: bad")
 	checkError(t, s.Invalid("", "bad"), "mailover.yaml:3: providers.relay: bad")
 }
 
 func TestEqualComparesValuesNotLayout(t *testing.T) {
-	s := settings(t, "port: 587", "tags: [a]", "events: {secret: x}")
+	s := settings(t, "port: 587", "tags: [a]", "hooks: {secret: x}")
 	for other, want := range map[string]bool{
-		`{Events: {secret: "x"}, tags: a, host: "", port: "${PORT}", timeout: 1s}`: true,
+		`{Hooks: {secret: "x"}, tags: a, host: "", port: "${PORT}", timeout: 1s}`: true,
 
-		`{port: 587, tags: [a], events: {secret: X}}`:          false,
-		`{port: 587, tags: [a, b], events: {secret: x}}`:       false,
-		`{port: 587, tags: [a], events: x}`:                    false,
-		`{port: 587, tags: [a], events: {secret: x}, host: h}`: false,
+		`{port: 587, tags: [a], hooks: {secret: X}}`:          false,
+		`{port: 587, tags: [a, b], hooks: {secret: x}}`:       false,
+		`{port: 587, tags: [a], hooks: x}`:                    false,
+		`{port: 587, tags: [a], hooks: {secret: x}, host: h}`: false,
 	} {
 		o := settings(t, other)
 		check(t, other, [2]bool{s.Equal(o), o.Equal(s)}, [2]bool{want, want})

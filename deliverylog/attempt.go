@@ -42,6 +42,11 @@ type Attempt struct {
 	// LookupAt is when to ask next, if at all.
 	Lookups  int
 	LookupAt time.Time
+
+	// Events are what the provider has reported, in order of time.
+	Events []Event
+	// Silent is set if the provider was delivering nothing at the time.
+	Silent bool
 }
 
 // AttemptRecipient is what an attempt proved for one recipient. Code and Detail
@@ -70,6 +75,7 @@ const (
 	SkipCircuitOpen SkipReason = "circuit_open" // it is failing, or being probed
 	SkipResting     SkipReason = "resting"      // it asked to be left alone
 	SkipStalled     SkipReason = "stalled"      // it has stopped answering
+	SkipUnconfirmed SkipReason = "unconfirmed"  // it accepts mail and delivers none
 	SkipFull        SkipReason = "full"         // it has had no free slot for too long
 	SkipLimit       SkipReason = "limit"        // one of its limits is spent
 	SkipBudget      SkipReason = "budget"       // its retry budget is spent
@@ -88,6 +94,15 @@ func (a *Attempt) Called() bool { return !strings.HasPrefix(a.Detail, NotCalled)
 func (a *Attempt) InDoubt() bool {
 	return !a.InFlight() && slices.ContainsFunc(a.Recipients, func(r AttemptRecipient) bool {
 		return r.Outcome == providers.Unknown
+	})
+}
+
+// AwaitsDelivery reports whether the provider has, or may soon have, a copy whose
+// fate it has not told.
+func (a *Attempt) AwaitsDelivery() bool {
+	events := a.weightiest()
+	return a.InFlight() || slices.ContainsFunc(a.Recipients, func(r AttemptRecipient) bool {
+		return r.Outcome == providers.Accepted && events[r.Email].status().underway()
 	})
 }
 
@@ -138,4 +153,34 @@ func storable(text string) string {
 		text = text[:maxDetail] + "…"
 	}
 	return strings.ToValidUTF8(strings.ReplaceAll(text, "\x00", ""), "\uFFFD")
+}
+
+// revise replaces the attempt's result, and keeps its first words in a note.
+func (a *Attempt) revise(result providers.Result, now time.Time) {
+	if a.RevisedAt.IsZero() {
+		a.RevisedFrom = a.Outcome
+		a.note(strings.Join(slices.DeleteFunc([]string{"was " + a.Outcome.String(), a.Code, a.Detail}, func(s string) bool { return s == "" }), ": "))
+	}
+	a.RevisedAt = now
+	a.record(result)
+}
+
+// settle revises the attempt for the recipients that the result names. The outcome
+// of the whole is the one among its recipients' that leaves most to happen.
+func (a *Attempt) settle(result providers.Result, now time.Time) {
+	precedence := []providers.Outcome{providers.Rejected, providers.Unfit, providers.AccountError, providers.Throttled, providers.Unavailable, providers.Unknown, providers.Accepted}
+	whole := providers.Rejected
+	for _, to := range a.Recipients {
+		if _, named := result.Recipients[to.Email]; !named {
+			result.Recipients[to.Email] = providers.Reply{Outcome: to.Outcome, Code: to.Code, Detail: to.Detail}
+		}
+		if outcome := result.Recipients[to.Email].Outcome; slices.Index(precedence, outcome) > slices.Index(precedence, whole) {
+			whole = outcome
+		}
+	}
+	if result.Outcome = whole; whole == a.Outcome {
+		result.Reply = a.Reply
+	}
+	a.revise(result, now)
+	a.LookupAt = time.Time{}
 }

@@ -18,6 +18,18 @@ type Change struct {
 	now     time.Time
 	content *email.Message // of a new message
 	rest    rest
+	touched []int // the numbers of the attempts that were changed
+
+	// The folded addresses that the change took to be on and off the suppression list.
+	listed, unlisted []string
+	suppressions     []Suppression
+	notices          []Notification
+}
+
+func (c *Change) touch(a *Attempt) {
+	if !slices.Contains(c.touched, a.Number) {
+		c.touched = append(c.touched, a.Number)
+	}
 }
 
 // rest is a provider's request to be left alone. It is stored with the verdict
@@ -72,6 +84,7 @@ func (l *Log) New(s Submission, now time.Time, giveUpAfter time.Duration) *Chang
 		CreatedAt:      now,
 		SendAt:         storedNoSooner(s.SendAt),
 		deadline:       stored(s.ExpiresAt),
+		headerID:       s.Mail.MessageID,
 		shape:          s.Mail.Shape(),
 	}
 	m.shape.From, m.shape.Recipients = email.Address{}, nil
@@ -112,6 +125,9 @@ func (m *Message) beginRun(now time.Time, giveUpAfter time.Duration) {
 		m.ExpiresAt = stored(m.ReadyAt.Add(giveUpAfter))
 	}
 	m.stopped, m.Round = "", 0
+	for i := range m.Recipients {
+		m.Recipients[i].suppressed = false
+	}
 	m.runStart, m.roundStart = len(m.Attempts), len(m.Attempts)
 }
 

@@ -97,13 +97,13 @@ func (c outcomeColumn) Scan(src any) error {
 // A row has columns that are written once and columns that change.
 const (
 	messageFixed = `id, client, idempotency_key, fingerprint, from_name, from_email, subject, tags, metadata, shape,
-		urgency, on_unknown, created_at, send_at, deadline`
+		urgency, on_unknown, created_at, send_at, deadline, header_id`
 	messageChanging = `version, via, ready_at, expires_at, round, round_start, run_start, resend_start, stopped,
-		lane, waiting_for, due_at, status, reason, possible_duplicate, updated_at, ended_at`
+		lane, waiting_for, due_at, status, reason, possible_duplicate, unconfirmed, updated_at, ended_at`
 
 	attemptFixed    = `message_id, number, provider, skipped, started_at`
 	attemptChanging = `ended_at, outcome, code, detail, recipients, provider_message_id, notes,
-		revised_from, revised_at, lookups, lookup_at`
+		revised_from, revised_at, lookups, lookup_at, events, silent`
 
 	messageColumns = messageFixed + ", " + messageChanging
 	attemptColumns = attemptFixed + ", " + attemptChanging
@@ -114,6 +114,7 @@ func (m *Message) fields() []any {
 		&m.ID, &m.Client, optional(&m.IdempotencyKey), &m.Fingerprint, &m.From.Name, &m.From.Email, &m.Subject,
 		asJSON(&m.Tags), asJSON(&m.Metadata), asJSON(&m.shape),
 		&m.Urgency, &m.OnUnknown, timeColumn{&m.CreatedAt}, timeColumn{&m.SendAt}, timeColumn{&m.deadline},
+		optional(&m.headerID),
 	}, m.changingFields()...)
 }
 
@@ -122,7 +123,7 @@ func (m *Message) changingFields() []any {
 		&m.version, &m.Via, timeColumn{&m.ReadyAt}, timeColumn{&m.ExpiresAt},
 		&m.Round, &m.roundStart, &m.runStart, &m.resendStart, &m.stopped,
 		&m.Lane, &m.WaitingFor, timeColumn{&m.DueAt},
-		&m.Status, optional(&m.Reason), &m.PossibleDuplicate, timeColumn{&m.UpdatedAt}, timeColumn{&m.EndedAt},
+		&m.Status, optional(&m.Reason), &m.PossibleDuplicate, &m.Unconfirmed, timeColumn{&m.UpdatedAt}, timeColumn{&m.EndedAt},
 	}
 }
 
@@ -137,6 +138,7 @@ func (a *Attempt) changingFields() []any {
 		timeColumn{&a.EndedAt}, outcomeColumn{&a.Outcome, &a.EndedAt}, &a.Code, &a.Detail,
 		asJSON(&a.Recipients), optional(&a.ProviderMessageID), asJSON(&a.Notes),
 		outcomeColumn{&a.RevisedFrom, &a.RevisedAt}, timeColumn{&a.RevisedAt}, &a.Lookups, timeColumn{&a.LookupAt},
+		asJSON(&a.Events), &a.Silent,
 	}
 }
 

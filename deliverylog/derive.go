@@ -1,27 +1,43 @@
 package deliverylog
 
 import (
+	"cmp"
+	"slices"
 	"time"
 
 	"github.com/mailover/mailover/providers"
 )
 
+// standing is a recipient's status, and the provider that it is owed to.
+type standing struct {
+	status   RecipientStatus
+	provider string
+}
+
 // trail is what all the attempts at a message add up to for one recipient.
 type trail struct {
-	copies     int    // calls that were or may have been taken
-	takenBy    string // the last provider that took it
-	doubtedAt  string // the last provider that may have
-	rejectedBy string // in this run
-	done       bool   // taken, and not asked for again since
-	calling    bool
+	copies  int      // calls that were or may have been taken
+	taken   standing // by the copy that got furthest
+	doubted standing
+	refused standing // in this run, and for a reason that holds at any provider
+	done    bool     // taken, and not asked for again since
+	silent  bool     // last taken by a provider that was delivering nothing
+	calling bool
 }
+
+// furthest ranks the fates of several copies. One that arrived outweighs one that did not.
+var furthest = []RecipientStatus{RecipientSent, RecipientDeferred, RecipientBounced, RecipientDelivered, RecipientComplained}
+
+// underway reports whether a provider has the mail and has not told its fate.
+func (s RecipientStatus) underway() bool { return s == RecipientSent || s == RecipientDeferred }
 
 func (m *Message) trails() map[string]trail {
 	trails := make(map[string]trail, len(m.Recipients))
 	for i := range m.Attempts {
 		a := &m.Attempts[i]
+		events := a.weightiest()
 		for _, r := range a.Recipients {
-			t := trails[r.Email]
+			t, e := trails[r.Email], events[r.Email]
 			if r.Outcome.MayHaveGone() {
 				t.copies++
 			}
@@ -29,11 +45,19 @@ func (m *Message) trails() map[string]trail {
 			case a.InFlight():
 				t.calling = true
 			case r.Outcome == providers.Accepted:
-				t.takenBy, t.done = a.Provider, i >= m.resendStart
+				// What was asked for again is judged by the new copy alone.
+				again := i >= m.resendStart && !t.done
+				if again || slices.Index(furthest, e.status()) >= slices.Index(furthest, t.taken.status) {
+					t.taken = standing{e.status(), a.Provider}
+				}
+				t.done, t.silent = i >= m.resendStart, a.Silent
 			case r.Outcome == providers.Unknown:
-				t.doubtedAt = a.Provider
-			case r.Outcome == providers.Rejected && i >= m.runStart:
-				t.rejectedBy = a.Provider
+				t.doubted = standing{RecipientUncertain, a.Provider}
+			case r.Outcome != providers.Rejected || i < m.runStart:
+			case e.Type == providers.Dropped:
+				t.refused = standing{RecipientSuppressed, a.Provider}
+			default:
+				t.refused = standing{RecipientRejected, a.Provider}
 			}
 			trails[r.Email] = t
 		}
@@ -41,20 +65,22 @@ func (m *Message) trails() map[string]trail {
 	return trails
 }
 
-// status puts what may have gone out before what certainly did not, so that
+// standing puts what may have gone out before what certainly did not, so that
 // "failed" and "rejected" are never said of mail that someone may have received.
-func (t trail) status(stopped bool) (RecipientStatus, string) {
+func (t trail) standing(stopped, suppressed bool) standing {
 	switch {
-	case !t.done && t.rejectedBy == "" && !stopped:
-		return RecipientPending, ""
-	case t.takenBy != "":
-		return RecipientSent, t.takenBy
-	case t.doubtedAt != "":
-		return RecipientUncertain, t.doubtedAt
-	case t.rejectedBy != "":
-		return RecipientRejected, t.rejectedBy
+	case t.calling && !t.done, !t.done && t.refused.status == "" && !stopped && !suppressed:
+		return standing{status: RecipientPending}
+	case t.taken.status != "":
+		return t.taken
+	case t.doubted.status != "":
+		return t.doubted
+	case t.refused.status != "":
+		return t.refused
+	case suppressed:
+		return standing{status: RecipientSuppressed}
 	default:
-		return RecipientFailed, ""
+		return standing{status: RecipientFailed}
 	}
 }
 
@@ -63,21 +89,30 @@ func (t trail) status(stopped bool) (RecipientStatus, string) {
 func (m *Message) derive(now time.Time) {
 	trails := m.trails()
 	count := map[RecipientStatus]int{}
-	m.PossibleDuplicate = false
+	reason := ReasonSuppressed
+	m.PossibleDuplicate, m.Unconfirmed = false, false
 	for i := range m.Recipients {
 		r := &m.Recipients[i]
 		t := trails[r.Email]
-		r.Status, r.Provider = t.status(m.stopped != "")
-		count[r.Status]++
+		s := t.standing(m.stopped != "", r.suppressed)
+		r.Status, r.Provider = s.status, s.provider
+		if s == t.taken {
+			s.status = RecipientSent // whatever became of it afterwards
+		}
+		count[s.status]++
+		if t.refused.status == RecipientRejected {
+			reason = ReasonRejected
+		}
 		// A copy that is decided on counts before its call is made.
 		if r.Status == RecipientPending && !t.calling && m.WaitingFor != WaitConfirmation {
 			t.copies++
 		}
 		m.PossibleDuplicate = m.PossibleDuplicate || t.copies > 1
+		m.Unconfirmed = m.Unconfirmed || t.silent && r.Status.underway()
 	}
 
 	was := m.Status
-	m.Status, m.Reason = m.conclude(count)
+	m.Status, m.Reason = m.conclude(count, cmp.Or(m.stopped, reason))
 	m.UpdatedAt = now
 	if m.Status != Queued {
 		m.Lane, m.WaitingFor, m.DueAt = "", "", time.Time{}
@@ -90,11 +125,7 @@ func (m *Message) derive(now time.Time) {
 	}
 }
 
-func (m *Message) conclude(count map[RecipientStatus]int) (Status, Reason) {
-	reason := m.stopped
-	if reason == "" {
-		reason = ReasonRejected
-	}
+func (m *Message) conclude(count map[RecipientStatus]int, reason Reason) (Status, Reason) {
 	switch {
 	case m.inFlight():
 		return Sending, ""

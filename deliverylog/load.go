@@ -102,6 +102,11 @@ func (s *snapshot) messages(query string, args ...any) []*Message {
 	return s.load(s.ids(query, args...))
 }
 
+var selectRecipients = `SELECT message_id, kind, name, email, status, provider, suppressed,
+		EXISTS (SELECT 1 FROM suppressions s WHERE s.email = r.folded
+			AND ` + inForce("(SELECT client FROM messages WHERE id = r.message_id)", "?") + `)
+	FROM recipients r WHERE message_id ` + sqlite.InList + ` ORDER BY message_id, position`
+
 func (s *snapshot) load(ids []string) []*Message {
 	if len(ids) == 0 || s.err != nil {
 		return nil
@@ -121,13 +126,12 @@ func (s *snapshot) load(ids []string) []*Message {
 	s.each(func(rows *sql.Rows) error {
 		var id string
 		var r Recipient
-		err := rows.Scan(&id, &r.Kind, &r.Name, &r.Email, &r.Status, &r.Provider)
+		err := rows.Scan(&id, &r.Kind, &r.Name, &r.Email, &r.Status, &r.Provider, &r.suppressed, &r.listed)
 		if m := byID[id]; m != nil {
 			m.Recipients = append(m.Recipients, r)
 		}
 		return err
-	}, `SELECT message_id, kind, name, email, status, provider FROM recipients
-		WHERE message_id `+sqlite.InList+` ORDER BY message_id, position`, list)
+	}, selectRecipients, time.Now().UnixMilli(), list)
 
 	for _, a := range s.attempts(`SELECT `+attemptColumns+` FROM attempts
 		WHERE message_id `+sqlite.InList+` ORDER BY message_id, number`, list) {

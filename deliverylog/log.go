@@ -11,6 +11,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/mailover/mailover/deliverylog/internal/sqlite"
@@ -26,9 +27,10 @@ var (
 
 // Log is an open delivery log. It is safe for concurrent use.
 type Log struct {
-	db     *sqlite.Database
-	writer *writer
-	ids    idSource
+	db          *sqlite.Database
+	writer      *writer
+	ids         idSource
+	subscribers atomic.Pointer[Subscribers]
 }
 
 // Open opens the log at path, creating or upgrading it as needed. Only one

@@ -55,9 +55,9 @@ func filed(t testing.TB, c *Change, steps ...Step) *Change {
 	return c
 }
 
-func insert(t testing.TB, l *Log, s Submission, at time.Time, steps ...Step) *Message {
+func insert(t testing.TB, l *Log, s Submission, at time.Time) *Message {
 	t.Helper()
-	c := filed(t, l.New(s, at, time.Hour), steps...)
+	c := filed(t, l.New(s, at, time.Hour))
 	stored, err := l.Insert(context.Background(), []*Change{c}, false)
 	if err != nil || !stored[0] {
 		t.Fatalf("insert: %v, %v", stored, err)

@@ -37,6 +37,9 @@ type Message struct {
 	// Reason says why a failed, partial or uncertain message went no further.
 	Reason            Reason
 	PossibleDuplicate bool
+	// Unconfirmed is set while a recipient's copy is with a provider that took it
+	// when it was delivering nothing, and no event has told its fate.
+	Unconfirmed bool
 
 	// Lane, WaitingFor and DueAt are set while the message is queued.
 	Lane       Lane
@@ -51,6 +54,7 @@ type Message struct {
 	version  int
 	shape    email.Shape
 	deadline time.Time // the client's own expiry, which a retry must respect
+	headerID string    // the client's own Message-ID
 	stopped  Reason    // why no further call will be made, if recipients remain
 
 	// Indexes into Attempts. A run is all since the last retry; a forced resend
@@ -64,6 +68,9 @@ type Recipient struct {
 	Status RecipientStatus
 	// Provider is the one that took, may have taken or rejected the mail.
 	Provider string
+
+	listed     bool // on the suppression list, when the message was read
+	suppressed bool // taken off this run for that
 }
 
 // Lane groups the queued messages that have the same choices of provider, so
@@ -114,6 +121,14 @@ func (m *Message) InDoubt() bool {
 		}
 	}
 	return false
+}
+
+// reconsider follows a revision. A person's decision to stop stands; any other is
+// made again on the new facts.
+func (m *Message) reconsider() {
+	if m.stopped != ReasonCanceled && m.stopped != ReasonResolved {
+		m.stopped = ""
+	}
 }
 
 // inFlight reports whether a call is being made. Only the last attempt can be.

@@ -16,13 +16,16 @@ func (l *Log) Providers() Providers { return Providers{l} }
 type ProviderState struct {
 	Paused    bool
 	RestUntil time.Time
+	// UnconfirmedSince is set while the provider is marked as delivering nothing.
+	UnconfirmedSince time.Time
 }
 
 // State returns a provider's state, which is zero for one never heard of.
 func (p Providers) State(ctx context.Context, name string) (state ProviderState, err error) {
 	err = read(ctx, p.log.db.Reader, func(s *snapshot) {
-		s.each(func(rows *sql.Rows) error { return rows.Scan(&state.Paused, timeColumn{&state.RestUntil}) },
-			`SELECT paused, rest_until FROM providers WHERE name = ?`, name)
+		s.each(func(rows *sql.Rows) error {
+			return rows.Scan(&state.Paused, timeColumn{&state.RestUntil}, timeColumn{&state.UnconfirmedSince})
+		}, `SELECT paused, rest_until, unconfirmed_since FROM providers WHERE name = ?`, name)
 	})
 	return state, err
 }
@@ -32,6 +35,17 @@ func (p Providers) SetPaused(ctx context.Context, name string, paused bool) erro
 	return p.log.writer.write(ctx, urgent, 0, func(t *tx) {
 		t.exec(`INSERT INTO providers (name, paused) VALUES (?, ?)
 			ON CONFLICT (name) DO UPDATE SET paused = excluded.paused`, name, paused)
+	})
+}
+
+// SetUnconfirmed marks a provider as delivering nothing since a time or, with the
+// zero time, lifts the mark. The notice goes out with it.
+func (p Providers) SetUnconfirmed(ctx context.Context, name string, since time.Time, notice Notification) error {
+	postings := p.log.Outbox().address(func() []Notification { return []Notification{notice} })
+	return p.log.writer.write(ctx, urgent, 0, func(t *tx) {
+		t.exec(`INSERT INTO providers (name, unconfirmed_since) VALUES (?, ?)
+			ON CONFLICT (name) DO UPDATE SET unconfirmed_since = excluded.unconfirmed_since`, name, timeColumn{&since})
+		t.post(postings)
 	})
 }
 

@@ -3,6 +3,7 @@ package deliverylog
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/mailover/mailover/email"
 )
@@ -30,6 +31,7 @@ func (l *Log) Insert(ctx context.Context, changes []*Change, allOrNone bool) ([]
 		}
 		bytes += len(contents[i])
 	}
+	postings := l.postings(changes)
 	together := allOrNone && len(changes) > 1
 	stored := make([]bool, len(changes))
 	err := l.writer.write(ctx, ordinary, bytes, func(t *tx) {
@@ -38,7 +40,7 @@ func (l *Log) Insert(ctx context.Context, changes []*Change, allOrNone bool) ([]
 			defer t.control("RELEASE together")
 		}
 		for i, c := range changes {
-			if stored[i] = t.insert(c, contents[i]); together && !stored[i] {
+			if stored[i] = t.insert(c, contents[i], postings[i]); together && !stored[i] {
 				t.control("ROLLBACK TO together")
 				clear(stored)
 				return
@@ -52,18 +54,18 @@ func (l *Log) Insert(ctx context.Context, changes []*Change, allOrNone bool) ([]
 }
 
 // Commit stores changes in one transaction and reports which of them it stored.
-// It leaves out each whose message has changed since it was read; the caller
-// reads that again and decides afresh.
+// It leaves out each whose message, or whose recipients' place on the suppression
+// list, has changed since it was read; the caller reads that again and decides afresh.
 func (l *Log) Commit(ctx context.Context, changes ...*Change) ([]bool, error) {
 	for _, c := range changes {
 		if err := c.complete(); err != nil {
 			return nil, err
 		}
 	}
-	stored := make([]bool, len(changes))
+	stored, postings := make([]bool, len(changes)), l.postings(changes)
 	err := l.writer.write(ctx, urgent, 0, func(t *tx) {
 		for i, c := range changes {
-			stored[i] = t.update(c)
+			stored[i] = t.update(c, postings[i])
 		}
 	})
 	if err != nil {
@@ -72,15 +74,26 @@ func (l *Log) Commit(ctx context.Context, changes ...*Change) ([]bool, error) {
 	return stored, nil
 }
 
+func (l *Log) postings(changes []*Change) [][]posting {
+	postings := make([][]posting, len(changes))
+	for i, c := range changes {
+		postings[i] = l.Outbox().address(c.notifications)
+	}
+	return postings
+}
+
 // complete refuses a change that would leave a message where nothing finds it.
 func (c *Change) complete() error {
+	if c.Before == nil && len(c.After.Attempts) > 0 {
+		return fmt.Errorf("message %s has an attempt before it is stored", c.After.ID)
+	}
 	if m := c.After; m.Status == Queued && (m.Lane == "" || m.DueAt.IsZero()) {
 		return fmt.Errorf("message %s is queued but was not filed in a lane", m.ID)
 	}
 	return nil
 }
 
-func (t *tx) insert(c *Change, content []byte) bool {
+func (t *tx) insert(c *Change, content []byte, postings []posting) bool {
 	m := c.After
 	if !t.exec(insertMessage, append(m.fields(), email.Fold(m.From.Email))...) {
 		return false
@@ -93,23 +106,23 @@ func (t *tx) insert(c *Change, content []byte) bool {
 	for _, tag := range m.Tags {
 		t.exec(`INSERT INTO tags (tag, message_id) VALUES (?, ?) ON CONFLICT DO NOTHING`, tag, m.ID)
 	}
-	t.saveAttempts(nil, m.Attempts)
 	t.enqueue(m)
+	t.post(postings)
 	return true
 }
 
-func (t *tx) update(c *Change) bool {
+func (t *tx) update(c *Change, postings []posting) bool {
 	before, m := c.Before, c.After
-	if !t.exec(updateMessage, append(m.changingFields(), m.ID, before.version)...) {
+	if !t.screen(c) || !t.exec(updateMessage, append(m.changingFields(), m.ID, before.version)...) {
 		return false
 	}
 	for i, r := range m.Recipients {
 		if r != before.Recipients[i] {
-			t.exec(`UPDATE recipients SET status = ?, provider = ? WHERE message_id = ? AND position = ?`,
-				r.Status, r.Provider, m.ID, i)
+			t.exec(`UPDATE recipients SET status = ?, provider = ?, suppressed = ? WHERE message_id = ? AND position = ?`,
+				r.Status, r.Provider, r.suppressed, m.ID, i)
 		}
 	}
-	t.saveAttempts(before.Attempts, m.Attempts)
+	t.saveAttempts(c)
 	if before.Status == Queued {
 		t.exec(`DELETE FROM queue WHERE message_id = ?`, m.ID)
 	}
@@ -117,27 +130,26 @@ func (t *tx) update(c *Change) bool {
 	if !c.rest.until.IsZero() {
 		t.saveRest(c.rest)
 	}
+	for _, s := range c.suppressions {
+		t.suppress(s)
+	}
+	t.post(postings)
 	return true
 }
 
-func (t *tx) saveAttempts(before, after []Attempt) {
+func (t *tx) saveAttempts(c *Change) {
+	before, after := c.Before.Attempts, c.After.Attempts
 	for i := range after {
 		a := &after[i]
 		switch {
 		case i >= len(before):
 			t.exec(insertAttempt, a.fields()...)
 			t.addUsage(a, a.Used())
-		case a.differsFrom(&before[i]):
+		case slices.Contains(c.touched, a.Number):
 			t.exec(updateAttempt, append(a.changingFields(), a.MessageID, a.Number)...)
 			t.addUsage(a, a.Used()-before[i].Used())
 		}
 	}
-}
-
-// differsFrom relies on each step that touches an attempt either ending it,
-// counting a look-up or adding a note.
-func (a *Attempt) differsFrom(earlier *Attempt) bool {
-	return a.InFlight() != earlier.InFlight() || a.Lookups != earlier.Lookups || len(a.Notes) != len(earlier.Notes)
 }
 
 func (t *tx) enqueue(m *Message) {

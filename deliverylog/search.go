@@ -47,6 +47,7 @@ type MessageFilter struct {
 	Client            string
 	IdempotencyKey    string
 	PossibleDuplicate *bool
+	Unconfirmed       *bool
 	// Since is inclusive and Until exclusive, on the time of submission.
 	Since, Until time.Time
 }
@@ -89,6 +90,8 @@ func (f MessageFilter) conditions() (all []condition) {
 	add(byAddress && !byStatus, "recipients", "t.folded = ?", email.Fold(f.Recipient))
 	// The concatenation hides status from the planner, which must go by the address.
 	add(byAddress && byStatus, "recipients", "t.folded = ? AND t.status || '' = ?", email.Fold(f.Recipient), f.RecipientStatus)
+	unconfirmed := f.Unconfirmed != nil && *f.Unconfirmed
+	add(unconfirmed, "", "m.unconfirmed = 1")
 	add(duplicate, "", "m.possible_duplicate = 1")
 	add(f.Reason != "", "", "m.reason = ?", f.Reason)
 	add(f.Status != "" && f.Status != Sent, "", "m.status = ?", f.Status)
@@ -99,6 +102,7 @@ func (f MessageFilter) conditions() (all []condition) {
 	add(f.Client != "", "", "m.client = ?", f.Client)
 	add(f.Status == Sent, "", "m.status = ?", f.Status)
 	add(f.PossibleDuplicate != nil && !duplicate, "", "m.possible_duplicate = 0")
+	add(f.Unconfirmed != nil && !unconfirmed, "", "m.unconfirmed = 0")
 	return all
 }
 

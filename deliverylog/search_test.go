@@ -58,6 +58,7 @@ var messageFilters = []struct {
 	{MessageFilter{IdempotencyKey: "k"}, "ca"},
 	{MessageFilter{IdempotencyKey: "k", Client: "shop", Provider: "p"}, "a"},
 	{MessageFilter{PossibleDuplicate: new(true)}, "b"},
+	{MessageFilter{Unconfirmed: new(true)}, ""},
 	{MessageFilter{PossibleDuplicate: new(false)}, "dca"},
 	{MessageFilter{Since: epoch.Add(time.Minute), Until: epoch.Add(3 * time.Minute)}, "cb"},
 	{MessageFilter{Since: time.Date(1960, 1, 1, 0, 0, 0, 0, time.UTC), Until: time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC)}, "dcba"},
@@ -68,19 +69,19 @@ func TestMessageFiltersGiveTheSameListAtAnyPageSize(t *testing.T) {
 	search := history(t).Search()
 	for _, f := range messageFilters {
 		for _, limit := range []int{1, 2, 100} {
-			got := ""
+			var got strings.Builder
 			for page := (Page{Limit: limit}); ; {
 				messages, next, err := search.Messages(t.Context(), f.MessageFilter, page)
 				must(t, err)
 				for _, m := range messages {
-					got += m.Subject
+					got.WriteString(m.Subject)
 				}
 				if page.Cursor = next; next == "" {
 					break
 				}
 			}
-			if got != f.want {
-				t.Errorf("%+v by %d: got %q, want %q", f.MessageFilter, limit, got, f.want)
+			if got.String() != f.want {
+				t.Errorf("%+v by %d: got %q, want %q", f.MessageFilter, limit, got.String(), f.want)
 			}
 		}
 	}
@@ -99,19 +100,19 @@ var attemptFilters = []struct {
 func TestAttemptFiltersPageThroughTies(t *testing.T) {
 	search := history(t).Search()
 	for _, f := range attemptFilters {
-		got := ""
+		var got strings.Builder
 		for page := (Page{Limit: 2}); ; {
 			attempts, next, err := search.Attempts(t.Context(), f.AttemptFilter, page)
 			must(t, err)
 			for _, a := range attempts {
-				got += fmt.Sprint(a.Provider, a.Number, " ")
+				fmt.Fprint(&got, a.Provider, a.Number, " ")
 			}
 			if page.Cursor = next; next == "" {
 				break
 			}
 		}
-		if got != f.want {
-			t.Errorf("%+v: got %q, want %q", f.AttemptFilter, got, f.want)
+		if got.String() != f.want {
+			t.Errorf("%+v: got %q, want %q", f.AttemptFilter, got.String(), f.want)
 		}
 	}
 }

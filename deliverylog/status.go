@@ -30,6 +30,7 @@ type Reason string
 const (
 	ReasonRejected          Reason = "rejected"           // the remaining recipients are bad
 	ReasonUnfit             Reason = "unfit"              // no provider will take it
+	ReasonSuppressed        Reason = "suppressed"         // they are on the suppression list
 	ReasonExpired           Reason = "expired"            // its time ran out
 	ReasonAttemptsExhausted Reason = "attempts_exhausted" // it reached max_attempts
 	ReasonUnanswered        Reason = "unanswered"         // it reached max_unanswered
@@ -41,7 +42,7 @@ const (
 // Reasons lists every reason.
 func Reasons() []Reason {
 	return []Reason{
-		ReasonRejected, ReasonUnfit, ReasonExpired, ReasonAttemptsExhausted,
+		ReasonRejected, ReasonUnfit, ReasonSuppressed, ReasonExpired, ReasonAttemptsExhausted,
 		ReasonUnanswered, ReasonHeld, ReasonCanceled, ReasonResolved,
 	}
 }
@@ -51,16 +52,26 @@ type RecipientStatus string
 
 // The statuses of a recipient.
 const (
-	RecipientPending   RecipientStatus = "pending"
-	RecipientSent      RecipientStatus = "sent"
-	RecipientRejected  RecipientStatus = "rejected"
-	RecipientUncertain RecipientStatus = "uncertain"
-	RecipientFailed    RecipientStatus = "failed"
+	RecipientPending    RecipientStatus = "pending"
+	RecipientSent       RecipientStatus = "sent"
+	RecipientRejected   RecipientStatus = "rejected"
+	RecipientUncertain  RecipientStatus = "uncertain"
+	RecipientFailed     RecipientStatus = "failed"
+	RecipientSuppressed RecipientStatus = "suppressed"
+
+	// These follow RecipientSent, and come from events.
+	RecipientDeferred   RecipientStatus = "deferred"
+	RecipientDelivered  RecipientStatus = "delivered"
+	RecipientBounced    RecipientStatus = "bounced"
+	RecipientComplained RecipientStatus = "complained"
 )
 
 // RecipientStatuses lists every status of a recipient.
 func RecipientStatuses() []RecipientStatus {
-	return []RecipientStatus{RecipientPending, RecipientSent, RecipientRejected, RecipientUncertain, RecipientFailed}
+	return []RecipientStatus{
+		RecipientPending, RecipientSent, RecipientRejected, RecipientUncertain, RecipientFailed, RecipientSuppressed,
+		RecipientDeferred, RecipientDelivered, RecipientBounced, RecipientComplained,
+	}
 }
 
 // WaitingFor says why a message is queued.

@@ -43,6 +43,7 @@ func (s Start) apply(c *Change) error {
 	a := Attempt{MessageID: m.ID, Number: len(m.Attempts) + 1, Provider: s.Provider, Skipped: s.Skipped, StartedAt: c.now}
 	for _, r := range s.Recipients {
 		a.Recipients = append(a.Recipients, AttemptRecipient{Email: r.Email})
+		c.unlisted = append(c.unlisted, email.Fold(r.Email))
 	}
 	m.Attempts = append(m.Attempts, a)
 	return nil
@@ -69,6 +70,10 @@ type End struct {
 	LookupAt time.Time
 	// RestUntil is how long the provider must be left alone, if at all.
 	RestUntil time.Time
+	// Silent is set if the provider is marked as delivering nothing.
+	Silent bool
+	// Notices tell what the call changed at its provider.
+	Notices []Notification
 }
 
 func (e End) apply(c *Change) error {
@@ -79,6 +84,10 @@ func (e End) apply(c *Change) error {
 	a := &m.Attempts[e.Attempt-1]
 	a.record(e.Result)
 	a.EndedAt, a.LookupAt = stored(e.At), stored(e.LookupAt)
+	a.Silent = a.Silent || e.Silent
+	a.weighEvents(c.now)
+	c.touch(a)
+	c.notices = e.Notices
 	c.rest = rest{provider: a.Provider, until: storedNoSooner(e.RestUntil)}
 	return nil
 }
@@ -99,30 +108,13 @@ func (l Lookup) apply(c *Change) error {
 	}
 	a := &m.Attempts[l.Attempt-1]
 	a.Lookups, a.LookupAt = a.Lookups+1, stored(l.Next)
+	c.touch(a)
 	if l.Result.Outcome == providers.Unknown || l.Result.Outcome == a.Outcome {
 		return nil
 	}
 	a.revise(l.Result, c.now)
-	// A person's decision stands. Any other stop is decided again on the new facts.
-	if m.stopped != ReasonCanceled && m.stopped != ReasonResolved {
-		m.stopped = ""
-	}
+	m.reconsider()
 	return nil
-}
-
-func (a *Attempt) revise(result providers.Result, now time.Time) {
-	if a.RevisedAt.IsZero() {
-		a.RevisedFrom = a.Outcome
-	}
-	a.RevisedAt = now
-	earlier := "was " + a.Outcome.String()
-	for _, words := range []string{a.Code, a.Detail} {
-		if words != "" {
-			earlier += ": " + words
-		}
-	}
-	a.note(earlier)
-	a.record(result)
 }
 
 // Wait files a queued message in a lane until it is due.
@@ -230,22 +222,9 @@ func (r Resolve) apply(c *Change) error {
 		}
 		if len(result.Recipients) > 0 {
 			a.settle(result, c.now)
+			c.touch(a)
 		}
 	}
 	m.stopped = ReasonResolved
 	return nil
-}
-
-// settle revises the attempt for the recipients that the result names.
-func (a *Attempt) settle(result providers.Result, now time.Time) {
-	for _, to := range a.Recipients {
-		if _, named := result.Recipients[to.Email]; !named {
-			result.Recipients[to.Email] = providers.Reply{Outcome: to.Outcome, Code: to.Code, Detail: to.Detail}
-			if to.Outcome == providers.Accepted {
-				result.Outcome = providers.Accepted
-			}
-		}
-	}
-	a.revise(result, now)
-	a.LookupAt = time.Time{}
 }

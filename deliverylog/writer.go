@@ -155,6 +155,13 @@ func (t *tx) control(statement string) {
 	}
 }
 
+// scan reads the one value that a query selects.
+func (t *tx) scan(into any, query string, args ...any) {
+	if t.err == nil {
+		t.err = t.conn.QueryRowContext(context.Background(), query, args...).Scan(into)
+	}
+}
+
 // exec reports whether the statement changed a row.
 func (t *tx) exec(query string, args ...any) bool {
 	if t.err != nil {

@@ -18,6 +18,9 @@ func (l *Loop) advance(c *deliverylog.Change, now time.Time, mayCall bool) (deci
 			l.abandon(d)
 			return decision{}, err
 		}
+		if _, more := step.(deliverylog.Suppress); more {
+			return l.advance(c, now, mayCall)
+		}
 	}
 	return d, nil
 }

@@ -31,7 +31,7 @@ type admitFunc func(*guard.Guard, guard.Ask, time.Time) (*guard.Permit, guard.Re
 // choose picks the first provider that is fit for a message and usable now.
 func (p *policy) choose(m *deliverylog.Message, options []option, waitingSince, now time.Time, admit admitFunc) (c choice) {
 	midRound := slices.ContainsFunc(options, func(o option) bool { return o.tried && o.unfit == "" })
-	for _, o := range c.stalledLast(options, now) {
+	for _, o := range c.suspectLast(m, options, now) {
 		switch {
 		case o.unfit != "":
 			c.skip(o, deliverylog.SkipUnfit)
@@ -83,19 +83,24 @@ func (p *policy) patience(m *deliverylog.Message, o *option) time.Duration {
 	}
 }
 
-// stalledLast returns the options with those that have stopped answering at the
-// end. They stay usable, because a slow provider is better than none.
-func (c *choice) stalledLast(options []option, now time.Time) []*option {
-	var answering, stalled []*option
+// suspectLast returns the options with those at the end that have stopped answering
+// or delivering. They stay usable, because a suspect provider is better than none.
+func (c *choice) suspectLast(m *deliverylog.Message, options []option, now time.Time) []*option {
+	var trusted, suspect []*option
 	for i := range options {
 		o := &options[i]
-		if at := o.guard.StallsAt(); at.IsZero() || now.Before(at) {
-			answering, c.changesAt = append(answering, o), earlier(c.changesAt, at)
-		} else {
-			stalled = append(stalled, o)
+		stallsAt := o.guard.StallsAt()
+		switch {
+		case !stallsAt.IsZero() && !now.Before(stallsAt):
+			suspect, o.suspicion = append(suspect, o), deliverylog.SkipStalled
+		// The trickle may well be lost, so urgent mail is never part of it.
+		case o.guard.Demoted(m.Urgency != deliverylog.High, now):
+			suspect, o.suspicion = append(suspect, o), deliverylog.SkipUnconfirmed
+		default:
+			trusted, c.changesAt = append(trusted, o), earlier(c.changesAt, stallsAt)
 		}
 	}
-	return append(answering, stalled...)
+	return append(trusted, suspect...)
 }
 
 func (c *choice) skip(o *option, reason deliverylog.SkipReason) {
@@ -103,7 +108,7 @@ func (c *choice) skip(o *option, reason deliverylog.SkipReason) {
 }
 
 // keepSkipsBefore lists the providers that rank above the chosen one, in their
-// order. One that choose did not reach had stalled, unless its guard says worse.
+// order. One that choose did not reach was suspect, unless its guard says worse.
 // One that has had its turn is left out, since its attempt tells its story.
 func (c *choice) keepSkipsBefore(options []option, now time.Time) {
 	asked := c.skipped
@@ -118,7 +123,7 @@ func (c *choice) keepSkipsBefore(options []option, now time.Time) {
 		case o.unfit != "":
 			c.skip(o, deliverylog.SkipUnfit)
 		default:
-			reason := deliverylog.SkipStalled
+			reason := o.suspicion
 			if refusal := o.guard.Check(guard.Ask{}, now); refusal.Reason != "" && !refusal.Crowded() {
 				reason = refusal.Reason
 			}

@@ -1,6 +1,7 @@
 package failover
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -11,7 +12,8 @@ import (
 
 // decision is what happens next to a queued message.
 type decision struct {
-	// steps end in a Start, a Wait or a Stop.
+	// steps end in a Start, a Wait or a Stop, or else in a Suppress, after which
+	// there is more to decide.
 	steps []deliverylog.Step
 	// choice has a permit if they end in a Start. Its holder must make the call or
 	// return it.
@@ -33,6 +35,9 @@ func (p *policy) decide(m *deliverylog.Message, now time.Time, mayCall bool) dec
 
 	var c choice
 	if mayCall && !waitingSince.After(now) {
+		if m.Listed() {
+			return decision{steps: []deliverylog.Step{deliverylog.Suppress{}}}
+		}
 		c = p.choose(m, options, waitingSince, now, (*guard.Guard).Admit)
 	}
 	switch {
@@ -57,7 +62,7 @@ func (p *policy) decide(m *deliverylog.Message, now time.Time, mayCall bool) dec
 func (p *policy) obstacle(m *deliverylog.Message, options []option, now time.Time) deliverylog.Step {
 	counted, unanswered := countAttempts(m.Run())
 	stop := func(reason deliverylog.Reason) deliverylog.Step { return deliverylog.Stop{Reason: reason} }
-	switch until := awaitsEvidenceUntil(m, now); {
+	switch until := cmp.Or(awaitsLookupUntil(m, now), p.awaitsEventUntil(m, now)); {
 	case !now.Before(m.ExpiresAt):
 		return stop(deliverylog.ReasonExpired)
 	case !until.IsZero():

@@ -60,10 +60,11 @@ func (l *Loop) call(m *deliverylog.Message, mail *email.Message, d decision) del
 	}, now)
 	l.dispatcher.alarm.ring()
 	l.opts.Logger.Debug("attempt ended", "attempt_id", attempt.ID(), "provider", p.Name, "outcome", result.Outcome, "code", result.Code)
-	l.report(p, result.Reply, effect)
+	_, silent := p.guard.Silence(now)
 	return deliverylog.End{
 		Attempt: attempt.Number, Result: result, At: now,
 		LookupAt: p.nextLookup(result, 0, now), RestUntil: effect.RestUntil,
+		Silent: silent, Notices: l.report(p, result.Reply, effect),
 	}
 }
 
@@ -87,22 +88,6 @@ func used(result providers.Result, to []email.Recipient) (n int) {
 		}
 	}
 	return n
-}
-
-// report logs what a reply changed at its provider.
-func (l *Loop) report(p *provider, reply providers.Reply, effect guard.Effect) {
-	if effect == (guard.Effect{}) {
-		return
-	}
-	logger := l.opts.Logger.With("provider", p.Name)
-	switch {
-	case effect.Recovered:
-		logger.Info("circuit closed")
-	case !effect.OpenUntil.IsZero():
-		logger.Warn("circuit opened", "until", effect.OpenUntil, "outcome", reply.Outcome, "code", reply.Code)
-	default:
-		logger.Warn("provider resting", "until", effect.RestUntil, "outcome", reply.Outcome, "code", reply.Code)
-	}
 }
 
 // conclude stores a verdict, with the next attempt if one can start. It holds on

@@ -73,10 +73,9 @@ func (d *dispatcher) pass(ctx context.Context) (time.Time, error) {
 			continue
 		}
 		d.loop.abandon(c.decision)
-		if err != nil {
-			before := c.change.Before
-			*d.lanes[before.Lane] = lane{next: before.DueAt}
-		}
+		// What was read from this lane is out of date.
+		before := c.change.Before
+		*d.lanes[before.Lane] = lane{next: before.DueAt}
 	}
 	return time.Now(), err
 }

@@ -93,6 +93,8 @@ func (f *fake) Send(ctx context.Context, r providers.Request) providers.Result {
 	return send(ctx, r)
 }
 
+func (*fake) NewEventParser(string) (providers.EventParser, error) { return nil, nil }
+
 type resolvingFake struct{ *fake }
 
 func (f resolvingFake) Resolve(ctx context.Context, r providers.Request) providers.Result {

@@ -2,6 +2,7 @@ package failover
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync"
 	"time"
@@ -36,10 +37,10 @@ func (p *provider) nextLookup(result providers.Result, done int, now time.Time) 
 	return now.Add(delays[done])
 }
 
-// awaitsEvidenceUntil returns the zero time unless the message must wait for a
+// awaitsLookupUntil returns the zero time unless the message must wait for a
 // look-up. It goes by the count and not the clock, so that a restart cannot make
 // a message skip its look-ups.
-func awaitsEvidenceUntil(m *deliverylog.Message, now time.Time) time.Time {
+func awaitsLookupUntil(m *deliverylog.Message, now time.Time) time.Time {
 	for _, a := range m.Run() {
 		if a.InDoubt() && !a.LookupAt.IsZero() && a.Lookups < awaitedLookups {
 			return now.Add(max(0, a.LookupAt.Sub(now)) + lookupTimeout)
@@ -127,14 +128,13 @@ func (k *lookupLoop) lookUp(ctx context.Context, m *deliverylog.Message, a *deli
 	if ctx.Err() != nil {
 		return // it is still due after a restart
 	}
-	if _, _, err := k.loop.change(ctx, m, step, false); err != nil {
+	after, _, err := k.loop.change(ctx, m, step, false)
+	if _, overtaken := errors.AsType[*deliverylog.IllegalError](err); err != nil && !overtaken {
 		k.loop.opts.Logger.Error("cannot store a look-up", "attempt_id", a.ID(), "error", err)
 		sleep(ctx, lookupTimeout)
-		return
 	}
-	if a.Outcome == providers.Accepted && step.Result.Outcome == providers.Unavailable {
-		repeat := hadTurn(m.Attempts[:a.Number-1], a.Provider)
-		k.loop.report(p, step.Result.Reply, p.guard.Dropped(step.Result.Reply, repeat, time.Now()))
+	if err == nil && p != nil {
+		k.loop.noteDrops(ctx, p, m, after)
 	}
 }
 

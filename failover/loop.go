@@ -71,6 +71,8 @@ type Loop struct {
 	dispatcher *dispatcher
 	expiry     *alarm
 	lookups    []*lookupLoop
+	strays     *alarm
+	silence    *silenceWatch
 	backlog    backlog
 	waiters    waiters
 
@@ -91,12 +93,13 @@ func New(ctx context.Context, opts Options) (*Loop, error) {
 	if opts.jitter == nil {
 		opts.jitter = rand.N[time.Duration]
 	}
-	l := &Loop{opts: opts, guards: map[string]*guard.Guard{}, expiry: newAlarm()}
+	l := &Loop{opts: opts, guards: map[string]*guard.Guard{}, expiry: newAlarm(), strays: newAlarm()}
 	l.callCtx, l.stopCalls = context.WithCancelCause(context.WithoutCancel(ctx))
 	l.storeCtx, l.stopStores = context.WithCancelCause(context.WithoutCancel(ctx))
 	l.dispatcher = newDispatcher(l)
 	l.lookups = newLookupLoops(l)
-	l.policy.Store(&policy{})
+	l.silence = &silenceWatch{loop: l, alarm: newAlarm(), swept: map[string]bool{}}
+	l.policy.Store(&policy{startedAt: time.Now()})
 	if err := l.Reload(ctx, opts.Config); err != nil {
 		return nil, err
 	}
@@ -112,6 +115,8 @@ func (l *Loop) Run(ctx context.Context) error {
 	var loops sync.WaitGroup
 	loops.Go(func() { l.repeat(ctx, "dispatch", l.dispatcher.alarm, l.dispatcher.pass) })
 	loops.Go(func() { l.repeat(ctx, "expire", l.expiry, l.expire) })
+	loops.Go(func() { l.repeat(ctx, "match events", l.strays, l.claimStrays) })
+	loops.Go(func() { l.repeat(ctx, "watch for silence", l.silence.alarm, l.silence.pass) })
 	for _, lookups := range l.lookups {
 		loops.Go(func() {
 			l.repeat(ctx, "look up", lookups.alarm, lookups.pass)

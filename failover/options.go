@@ -23,6 +23,8 @@ type option struct {
 	// tried is set if the provider has had its turn in this round, and repeat if
 	// it has had one in any round.
 	tried, repeat bool
+	// suspicion is why the provider is in last place, if it is.
+	suspicion deliverylog.SkipReason
 }
 
 // options lists the providers that a message may use, the preferred one first.

@@ -20,11 +20,13 @@ type policy struct {
 	providers map[string]*provider
 	priority  []*provider
 	jitter    guard.Jitter
+	startedAt time.Time // of the loop
 }
 
 type provider struct {
 	config.Provider
 	sender providers.Sender
+	parser providers.EventParser // nil unless its events are set up
 	guard  *guard.Guard
 	limits []*guard.Limit // until the guard takes them
 }
@@ -50,7 +52,7 @@ func (l *Loop) Reload(ctx context.Context, cfg *config.Config) error {
 	l.admin.Lock()
 	defer l.admin.Unlock()
 	old := l.policy.Load()
-	next := &policy{Config: cfg, providers: map[string]*provider{}, jitter: l.opts.jitter}
+	next := &policy{Config: cfg, providers: map[string]*provider{}, jitter: l.opts.jitter, startedAt: old.startedAt}
 	for _, name := range slices.Sorted(maps.Keys(cfg.Providers)) {
 		p, err := l.prepare(ctx, cfg.Providers[name], old.providers[name])
 		if err != nil {
@@ -64,11 +66,10 @@ func (l *Loop) Reload(ctx context.Context, cfg *config.Config) error {
 	}
 
 	for name, p := range next.providers {
-		p.guard.Configure(guard.Rules{
-			Concurrency: p.Concurrency, StallAfter: p.StallAfter, Circuit: cfg.Circuit, BudgetRatio: cfg.Retry.Budget.Ratio,
-		}, p.limits)
+		p.guard.Configure(p.rules(cfg), p.limits)
 		p.limits, l.guards[name] = nil, p.guard
 	}
+	l.opts.Log.Outbox().Subscribe(subscribers(cfg.Webhooks))
 	l.policy.Store(next)
 	l.configError.Store(nil)
 	for name, p := range next.providers {
@@ -78,6 +79,7 @@ func (l *Loop) Reload(ctx context.Context, cfg *config.Config) error {
 	}
 	old.closeExcept(next)
 	l.dispatcher.alarm.ring()
+	l.silence.alarm.ring()
 	return nil
 }
 
@@ -105,11 +107,23 @@ func (l *Loop) prepare(ctx context.Context, settings config.Provider, old *provi
 	} else if p.sender, err = l.opts.NewSender(settings); err != nil {
 		return nil, err
 	}
+	// An adapter that is dropped here has opened no connection yet.
+	if p.parser, err = newEventParser(settings, p.sender); err != nil {
+		return nil, err
+	}
 	if sizer, ok := p.sender.(providers.Sizer); ok {
 		p.Concurrency = cmp.Or(p.Concurrency, sizer.DefaultConcurrency())
 	}
 	p.Concurrency = cmp.Or(p.Concurrency, config.DefaultConcurrency)
 	return p, nil
+}
+
+func (p *provider) rules(cfg *config.Config) guard.Rules {
+	rules := guard.Rules{Concurrency: p.Concurrency, StallAfter: p.StallAfter, Circuit: cfg.Circuit, BudgetRatio: cfg.Retry.Budget.Ratio}
+	if p.Events != nil && p.Events.SilentAfter != config.Never {
+		rules.SilentAfter, rules.Demote = p.Events.SilentAfter, p.Events.Demote
+	}
+	return rules
 }
 
 // sameAccount reports whether one adapter serves for both.

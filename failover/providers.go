@@ -34,6 +34,10 @@ type ProviderStatus struct {
 	RestUntil time.Time
 	Paused    bool
 	Stalled   bool
+	// Tracked is set if the provider's events are set up, and UnconfirmedSince while
+	// it accepts mail and reports none delivered.
+	Tracked          bool
+	UnconfirmedSince time.Time
 
 	InFlight     int
 	WorkingLimit int
@@ -73,6 +77,7 @@ func (p *policy) status(name string, now time.Time) ProviderStatus {
 	s := ProviderStatus{
 		Name: name, Type: provider.Type, Rank: slices.Index(p.Priority, name) + 1,
 		Circuit: Circuit(g.Circuit), OpenUntil: g.OpenUntil, RestUntil: g.RestUntil, Paused: g.Paused, Stalled: g.Stalled,
+		Tracked: provider.Events != nil, UnconfirmedSince: g.SilentSince,
 		InFlight: g.InFlight, WorkingLimit: g.WorkingLimit, Concurrency: provider.Concurrency, RetryTokens: g.Tokens,
 	}
 	for _, limit := range provider.Limits {

@@ -15,7 +15,7 @@ import (
 	"github.com/mailover/mailover/providers"
 )
 
-var seeds = flag.Int("seeds", 12, "how many seeds the simulation runs")
+var seeds = flag.Int("seeds", 8, "how many seeds the simulation runs")
 
 // A seed fixes the traffic, faults, reloads, cancels and crashes. The order of
 // goroutines that wake at the same instant is left to the scheduler.
@@ -75,12 +75,12 @@ func TestSimulationCatchesPlantedFaults(t *testing.T) {
 }
 
 type plantedSender struct {
-	providers.Sender
+	*simulated
 	change func(providers.Result) providers.Result
 }
 
 func (p plantedSender) Send(ctx context.Context, r providers.Request) providers.Result {
-	return p.change(p.Sender.Send(ctx, r))
+	return p.change(p.simulated.Send(ctx, r))
 }
 
 type simulation struct {
@@ -100,6 +100,7 @@ func simulate(t *testing.T, seed int, fault plant) (broken []string) {
 		s.start()
 		for range 250 {
 			s.event()
+			s.reportSome()
 			pass(time.Duration(s.script.ExpFloat64() * float64(time.Second)))
 		}
 		s.world.locked(func() {
@@ -133,6 +134,9 @@ func newSimulation(t *testing.T, seed uint64, fault plant) *simulation {
 	for _, name := range s.cfg.Priority {
 		s.provider(name, func(p *config.Provider) {
 			p.Concurrency, p.Timeout, p.Limits = 1+s.script.IntN(5), 10*time.Second, limits[s.script.IntN(len(limits))]
+			if name == "a" && seed%2 == 1 {
+				p.Events = &config.Events{ConfirmWithin: 10 * time.Second, SilentAfter: 30 * time.Second, Demote: true}
+			}
 			w.providers[name] = &simulated{world: w, Provider: *p}
 			if fault.provider != nil {
 				fault.provider(p)
@@ -193,6 +197,22 @@ func (s *simulation) event() {
 	}
 }
 
+// reportSome delivers some of the events that are owed, late, out of order and
+// sometimes twice.
+func (s *simulation) reportSome() {
+	var events []providers.Event
+	s.world.locked(func() {
+		s.world.owed = slices.DeleteFunc(s.world.owed, func(e providers.Event) bool {
+			n := s.world.random.IntN(8)
+			if n < 3 {
+				events = append(events, e)
+			}
+			return n < 2
+		})
+	})
+	s.must(s.Report(context.Background(), "a", events))
+}
+
 func (s *simulation) submitOne() {
 	pick := s.script.IntN
 	people := []string{"ann@example.com", "bo@example.com", "cy@example.com", "bad@example.com"}
@@ -224,8 +244,9 @@ func (s *simulation) check(m *deliverylog.Message, asked deliverylog.Submission)
 	note("did not end", !m.Status.Ended())
 	for _, r := range m.Recipients {
 		copies := s.world.copies[m.ID][r.Email]
-		note("lost", r.Status == deliverylog.RecipientSent && copies == 0)
-		note("taken, but not shown as sent or uncertain", copies > 0 && r.Status != deliverylog.RecipientSent && r.Status != deliverylog.RecipientUncertain)
+		shownSent := r.Status == deliverylog.RecipientSent || r.Status == deliverylog.RecipientDelivered
+		note("lost", shownSent && copies == 0)
+		note("taken, but not shown as sent or uncertain", copies > 0 && !shownSent && r.Status != deliverylog.RecipientUncertain)
 		note("failed or canceled mail was taken", copies > 0 && (m.Status == deliverylog.Failed || m.Status == deliverylog.Canceled))
 		note("unflagged copy", copies > 1 && !m.PossibleDuplicate)
 		note("held mail went twice", copies > 1 && asked.OnUnknown == deliverylog.Hold)

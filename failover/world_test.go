@@ -25,6 +25,7 @@ type world struct {
 	// taken says, for each attempt, whether its provider has the mail.
 	taken    map[string]bool
 	calledAt map[string][]time.Time
+	owed     []providers.Event
 	// dead is set while the gateway is being killed: it makes no calls, and
 	// hears no replies.
 	dead   bool
@@ -81,6 +82,8 @@ func (w *world) locked(do func()) {
 }
 
 func (w *world) violations() []string { return slices.Sorted(maps.Keys(w.broken)) }
+
+func (*simulated) NewEventParser(string) (providers.EventParser, error) { return nil, nil }
 
 func (s *simulated) Fit(shape email.Shape) error {
 	if s.Name == "c" && len(shape.Recipients) > 2 {
@@ -205,6 +208,9 @@ func (s *simulated) handle(r providers.Request) (result providers.Result, delay 
 		if result.For(to.Email).Outcome == providers.Accepted {
 			s.copies[r.MessageID][to.Email]++
 			s.uses[len(s.uses)-1].taken++
+			if s.Events != nil {
+				s.owed = append(s.owed, providers.Event{Type: providers.Delivered, Recipient: to.Email, AttemptID: r.AttemptID})
+			}
 		}
 	}
 	return says, delay

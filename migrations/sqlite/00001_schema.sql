@@ -23,6 +23,7 @@ CREATE TABLE messages (
     created_at         INTEGER NOT NULL,
     send_at            INTEGER,
     deadline           INTEGER,          -- the client's own expires_at
+    header_id          TEXT,             -- the client's own Message-ID
 
     -- Progress.
     via                TEXT NOT NULL,
@@ -41,6 +42,7 @@ CREATE TABLE messages (
     status             TEXT NOT NULL,
     reason             TEXT,
     possible_duplicate INTEGER NOT NULL,
+    unconfirmed        INTEGER NOT NULL,
     updated_at         INTEGER NOT NULL,
     ended_at           INTEGER
 ) STRICT;
@@ -51,6 +53,8 @@ CREATE INDEX messages_by_client ON messages (client, id);
 CREATE INDEX messages_by_from ON messages (from_folded, id);
 CREATE INDEX messages_by_reason ON messages (reason, id) WHERE reason IS NOT NULL;
 CREATE INDEX messages_duplicated ON messages (id) WHERE possible_duplicate = 1;
+CREATE INDEX messages_unconfirmed ON messages (id) WHERE unconfirmed = 1;
+CREATE INDEX messages_by_header_id ON messages (header_id, id) WHERE header_id IS NOT NULL;
 
 -- Bodies are large and read once an attempt, so they stay out of the way.
 CREATE TABLE contents (
@@ -67,6 +71,7 @@ CREATE TABLE recipients (
     folded     TEXT NOT NULL,
     status     TEXT NOT NULL,
     provider   TEXT NOT NULL,
+    suppressed INTEGER NOT NULL DEFAULT 0,
     PRIMARY KEY (message_id, position)
 ) STRICT, WITHOUT ROWID;
 
@@ -97,6 +102,8 @@ CREATE TABLE attempts (
     revised_at          INTEGER,
     lookups             INTEGER NOT NULL,
     lookup_at           INTEGER,
+    events              TEXT,             -- JSON
+    silent              INTEGER NOT NULL,
     PRIMARY KEY (message_id, number)
 ) STRICT;
 
@@ -124,9 +131,10 @@ CREATE INDEX queue_by_expiry ON queue (expires_at);
 
 -- What a restart must not forget about a provider.
 CREATE TABLE providers (
-    name       TEXT NOT NULL PRIMARY KEY,
-    paused     INTEGER NOT NULL DEFAULT 0,
-    rest_until INTEGER
+    name              TEXT NOT NULL PRIMARY KEY,
+    paused            INTEGER NOT NULL DEFAULT 0,
+    rest_until        INTEGER,
+    unconfirmed_since INTEGER
 ) STRICT, WITHOUT ROWID;
 
 -- Recipients that a provider took or may have taken, for each day in UTC.
@@ -136,6 +144,41 @@ CREATE TABLE usage (
     recipients INTEGER NOT NULL,
     PRIMARY KEY (provider, day)
 ) STRICT, WITHOUT ROWID;
+
+-- Events that name a provider's id which no attempt has, kept briefly in case the
+-- call that will learn it is still in flight.
+CREATE TABLE stray_events (
+    id                  INTEGER PRIMARY KEY,
+    provider            TEXT NOT NULL,
+    provider_message_id TEXT NOT NULL,
+    event               TEXT NOT NULL, -- JSON
+    expires_at          INTEGER NOT NULL
+) STRICT;
+
+CREATE INDEX stray_events_by_expiry ON stray_events (expires_at);
+
+CREATE TABLE suppressions (
+    email      TEXT NOT NULL, -- folded
+    client     TEXT NOT NULL, -- empty for all clients
+    reason     TEXT NOT NULL,
+    source     TEXT NOT NULL,
+    message_id TEXT NOT NULL,
+    created_at INTEGER NOT NULL,
+    expires_at INTEGER,
+    PRIMARY KEY (email, client)
+) STRICT, WITHOUT ROWID;
+
+CREATE INDEX suppressions_by_time ON suppressions (created_at, email, client);
+
+-- One row for each notification and receiver.
+CREATE TABLE outbox (
+    id         TEXT NOT NULL PRIMARY KEY,
+    url        TEXT NOT NULL,
+    type       TEXT NOT NULL,
+    body       TEXT NOT NULL, -- JSON, exactly as it is signed
+    created_at INTEGER NOT NULL,
+    due_at     INTEGER
+) STRICT;
 
 -- One row, rewritten to learn whether a disk that failed takes writes again.
 CREATE TABLE health (

@@ -1,7 +1,7 @@
 // Package guard decides whether one provider may be called now.
 //
-// A Guard composes small state machines: a circuit, a rest, slots, limits and
-// a retry budget. None of them does I/O or reads a clock; time is passed in.
+// A Guard composes small state machines: a circuit, a rest, slots, limits, a
+// retry budget and a watch for silence. None of them does I/O or reads a clock; time is passed in.
 // Every call needs a Permit, and every Permit is ended or returned once.
 package guard
 
@@ -20,6 +20,9 @@ type Rules struct {
 	StallAfter  time.Duration
 	Circuit     config.Circuit
 	BudgetRatio float64
+	// SilentAfter is zero unless the provider is watched for silence.
+	SilentAfter time.Duration
+	Demote      bool
 }
 
 // Guard stands before one provider. It is safe for concurrent use.
@@ -34,6 +37,9 @@ type Guard struct {
 	slots   slots
 	limits  []*Limit
 	budget  budget
+	silence silence
+	// down is set from when the circuit opens until the provider next takes mail.
+	down bool
 	// unanswered has the calls in flight that began after the last answer.
 	unanswered []*Permit
 	lastError  *Failure
@@ -45,7 +51,10 @@ type Jitter func(bound time.Duration) time.Duration
 
 // New returns the guard of a provider that is taken to be healthy.
 func New(state deliverylog.ProviderState, jitter Jitter) *Guard {
-	return &Guard{jitter: jitter, paused: state.Paused, rest: rest{until: state.RestUntil}, budget: budget{tokens: maxTokens}}
+	return &Guard{
+		jitter: jitter, paused: state.Paused, rest: rest{until: state.RestUntil},
+		budget: budget{tokens: maxTokens}, silence: silence{marked: state.UnconfirmedSince},
+	}
 }
 
 // Configure changes the rules and keeps the state. A limit whose period was
@@ -53,6 +62,9 @@ func New(state deliverylog.ProviderState, jitter Jitter) *Guard {
 func (g *Guard) Configure(rules Rules, limits []*Limit) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
+	if g.rules.SilentAfter == 0 {
+		g.silence.accepted = 0 // no event could have been heard for these
+	}
 	g.rules = rules
 	g.slots.resize(rules.Concurrency)
 	for i, limit := range limits {

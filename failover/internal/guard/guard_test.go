@@ -96,9 +96,9 @@ func (b *bench) working(want int) {
 func TestOpenTimeDoublesToItsCapAndSuccessResetsIt(t *testing.T) {
 	b := newBench(t)
 	b.calls(4, providers.Unavailable)
-	for _, seconds := range []time.Duration{5, 10, 20, 40, 80, 120, 120} {
+	for _, seconds := range []int{5, 10, 20, 40, 80, 120, 120} {
 		b.calls(1, providers.Unavailable)
-		b.refuses(one, deliverylog.SkipCircuitOpen, seconds*time.Second)
+		b.refuses(one, deliverylog.SkipCircuitOpen, time.Duration(seconds)*time.Second)
 	}
 	b.calls(1, providers.Accepted, providers.AccountError)
 	b.refuses(one, deliverylog.SkipCircuitOpen, 5*time.Second)

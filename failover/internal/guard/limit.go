@@ -28,6 +28,7 @@ type Limit struct {
 type entry struct {
 	recipients int
 	expires    time.Time
+	low        bool // a quota that has been reported as nearly spent
 }
 
 // History is the record of past calls.
@@ -49,6 +50,7 @@ func LoadLimit(ctx context.Context, history History, provider string, limit conf
 	start, _ := l.calendar(now)
 	used, err := history.Used(ctx, provider, start)
 	l.charge(used, now)
+	l.turnedLow() // if it is, that was reported before the restart
 	return l, err
 }
 
@@ -94,6 +96,15 @@ func (l *Limit) roomAt(ask Ask, now time.Time) time.Time {
 		}
 	}
 	return at
+}
+
+// turnedLow reports, once a period, that nine tenths of a quota are spent.
+func (l *Limit) turnedLow() bool {
+	if l.sliding() || len(l.entries) == 0 || l.entries[0].low || l.used < l.Count-l.Count/10 {
+		return false
+	}
+	l.entries[0].low = true
+	return true
 }
 
 // charge is one call's part of an entry.

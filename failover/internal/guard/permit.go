@@ -3,6 +3,7 @@ package guard
 import (
 	"time"
 
+	"github.com/mailover/mailover/config"
 	"github.com/mailover/mailover/providers"
 )
 
@@ -32,6 +33,7 @@ func (g *Guard) issue(ask Ask, now time.Time) *Permit {
 		g.budget.add(-1, now)
 	}
 	g.unanswered = append(g.unanswered, p)
+	g.silence.trickleAt = now.Add(g.rules.SilentAfter / trickleCalls)
 	return p
 }
 
@@ -72,8 +74,10 @@ type Effect struct {
 	RestUntil time.Time
 	// OpenUntil is set if the call opened the circuit.
 	OpenUntil time.Time
-	// Recovered is set if the call closed the circuit.
-	Recovered bool
+	// Down and Recovered are set at the start and the end of an outage.
+	Down, Recovered bool
+	// QuotaLow is a calendar limit that the call left nearly spent.
+	QuotaLow config.Limit
 }
 
 // End gives back the permit, and learns from its call.
@@ -82,8 +86,14 @@ func (p *Permit) End(call Call, now time.Time) (effect Effect) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	p.release()
+	var quotaLow config.Limit
 	for _, c := range p.charges {
-		c.settle(call.Used, now)
+		if c.settle(call.Used, now); c.limit.turnedLow() {
+			quotaLow = c.limit.Limit
+		}
+	}
+	if call.Outcome == providers.Accepted {
+		g.silence.accept(p.issuedAt, now)
 	}
 	healthy := call.Outcome == providers.Accepted || call.Outcome == providers.Rejected
 	if healthy || call.Code != "" {
@@ -107,7 +117,7 @@ func (p *Permit) End(call Call, now time.Time) (effect Effect) {
 		g.slots.halve()
 	}
 	effect = p.judge(call.Outcome, now)
-	effect.RestUntil = p.rest(call.Result, healthy, now)
+	effect.RestUntil, effect.QuotaLow = p.rest(call.Result, healthy, now), quotaLow
 	return effect
 }
 
@@ -119,13 +129,15 @@ func (p *Permit) judge(outcome providers.Outcome, now time.Time) Effect {
 	}
 	switch outcome {
 	case providers.Accepted, providers.Rejected:
-		if !p.probe {
+		if p.probe {
+			g.circuit.close()
+			g.slots.startSmall()
+		} else {
 			g.circuit.succeed(now)
-			return Effect{}
 		}
-		g.circuit.close()
-		g.slots.startSmall()
-		return Effect{Recovered: true}
+		effect := Effect{Recovered: g.down}
+		g.down = false
+		return effect
 	case providers.AccountError:
 		return g.open(now)
 	case providers.Unavailable, providers.Unknown:
@@ -140,7 +152,9 @@ func (p *Permit) judge(outcome providers.Outcome, now time.Time) Effect {
 
 func (g *Guard) open(now time.Time) Effect {
 	g.circuit.open(now.Add(cooldown(g.rules.Circuit, g.circuit.openings, g.jitter)))
-	return Effect{OpenUntil: g.circuit.openUntil}
+	effect := Effect{OpenUntil: g.circuit.openUntil, Down: !g.down}
+	g.down = true
+	return effect
 }
 
 // Dropped tells the guard that the provider has lost mail that it had accepted.

@@ -15,6 +15,7 @@ type Status struct {
 	RestUntil    time.Time
 	Paused       bool
 	Stalled      bool
+	SilentSince  time.Time
 	InFlight     int
 	WorkingLimit int
 	Tokens       int
@@ -36,6 +37,7 @@ func (g *Guard) Status(now time.Time) Status {
 		Circuit:      g.circuit.state(now),
 		Paused:       g.paused,
 		Stalled:      len(g.unanswered) > 0 && !now.Before(g.stallsAt()),
+		SilentSince:  g.silence.marked,
 		InFlight:     g.slots.inFlight,
 		WorkingLimit: int(g.slots.working),
 		Tokens:       int(g.budget.at(now)),

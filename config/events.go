@@ -1,0 +1,69 @@
+package config
+
+import (
+	"strings"
+	"time"
+)
+
+// Defaults for a provider whose events are set up.
+const (
+	DefaultConfirmWithin = 45 * time.Second
+	DefaultSilentAfter   = 10 * time.Minute
+)
+
+// Events says how a provider's delivery events are received and used. At least
+// one of Secret and VerificationKey is set, and a request must pass each that is.
+type Events struct {
+	Secret          string
+	VerificationKey string
+	// ConfirmWithin is how long an unknown attempt waits for an event.
+	ConfirmWithin time.Duration
+	// SilentAfter is how long the provider may accept mail and deliver none before
+	// it is marked. It may be Never.
+	SilentAfter time.Duration
+	// Demote moves a marked provider to last place.
+	Demote bool
+}
+
+// Webhook is a receiver of notifications.
+type Webhook struct {
+	URL    string
+	Secret string
+	// Types are names such as message.failed, or prefixes such as provider.*.
+	// None means all.
+	Types []string
+}
+
+// Wants reports whether the receiver is to get notifications of a type.
+func (w Webhook) Wants(notification string) bool {
+	for _, pattern := range w.Types {
+		if prefix, wild := strings.CutSuffix(pattern, "*"); pattern == notification || wild && strings.HasPrefix(notification, prefix) {
+			return true
+		}
+	}
+	return len(w.Types) == 0
+}
+
+func (r *reader) events(n *node) *Events {
+	if !n.given() {
+		return nil
+	}
+	e := &Events{ConfirmWithin: DefaultConfirmWithin, SilentAfter: DefaultSilentAfter}
+	s := r.section(n)
+	secret, key, silentAfter := s.get("secret"), s.get("verification_key"), s.get("silent_after")
+	e.Secret, _ = r.scalar(secret)
+	e.VerificationKey, _ = r.scalar(key)
+	r.wait(s.get("confirm_within"), &e.ConfirmWithin)
+	r.waitOrNever(silentAfter, &e.SilentAfter)
+	var onSilence string
+	r.choice(s.get("on_silence"), &onSilence, "notify", "demote")
+	e.Demote = onSilence == "demote"
+	s.done()
+	if !secret.given() && !key.given() {
+		r.fail(n, "anyone could forge events; add verification_key if the provider signs them, or else secret")
+	}
+	if e.SilentAfter == 0 {
+		r.fail(silentAfter, "must be more than 0; write never to turn it off")
+	}
+	return e
+}

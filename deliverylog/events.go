@@ -1,0 +1,200 @@
+package deliverylog
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/mailover/mailover/providers"
+)
+
+// maxDeferrals bounds the one type of event that can rightly come again and again.
+const maxDeferrals = 20
+
+// ErrRepeat is an event that adds nothing to what is known.
+var ErrRepeat = errors.New("the event is already known")
+
+// Event is something that a provider reported about an attempt, for one recipient.
+type Event struct {
+	Type      providers.EventType `json:"type"`
+	Cause     providers.Cause     `json:"cause,omitempty"`
+	Recipient string              `json:"recipient"`
+	At        time.Time           `json:"at"`
+	Code      string              `json:"code,omitempty"`
+	Detail    string              `json:"detail,omitempty"`
+}
+
+// eventWeights orders events by how much they say. The weightiest decides, not the
+// latest, so the order of their arrival cannot matter.
+var eventWeights = map[providers.EventType]int{
+	providers.Processed: 1, providers.Deferred: 2, providers.Dropped: 3, providers.Opened: 4, providers.Clicked: 4,
+	providers.Unsubscribed: 4, providers.Delivered: 5, providers.Bounced: 6, providers.Complained: 7,
+}
+
+// suppression returns why the event should keep further mail from its recipient.
+func (e Event) suppression() SuppressionReason {
+	switch {
+	case e.Type == providers.Complained || e.Cause == providers.CauseComplaint:
+		return SuppressedComplaint
+	case e.Type == providers.Unsubscribed || e.Cause == providers.CauseUnsubscribe:
+		return SuppressedUnsubscribe
+	case e.Cause == providers.CauseAddress:
+		return SuppressedBounce
+	default:
+		return ""
+	}
+}
+
+// outcome is what the event proves about the provider's custody of the mail.
+func (e Event) outcome() providers.Outcome {
+	switch {
+	case e.Type != providers.Dropped:
+		return providers.Accepted
+	case e.suppression() != "":
+		return providers.Rejected // another provider would mail someone who must not be
+	case e.Cause == providers.CauseQuota:
+		return providers.Unavailable
+	default:
+		return providers.Unfit
+	}
+}
+
+// status is how far the event shows that mail got, once it was taken.
+func (e Event) status() RecipientStatus {
+	switch e.Type {
+	case providers.Deferred:
+		return RecipientDeferred
+	case providers.Delivered, providers.Opened, providers.Clicked, providers.Unsubscribed:
+		return RecipientDelivered
+	case providers.Bounced:
+		return RecipientBounced
+	case providers.Complained:
+		return RecipientComplained
+	default:
+		return RecipientSent
+	}
+}
+
+func (e Event) repeats(other Event) bool {
+	return e.Recipient == other.Recipient && e.Type == other.Type && e.Cause == other.Cause &&
+		(e.Type != providers.Deferred || e.At.Equal(other.At))
+}
+
+func compareEvents(a, b Event) int {
+	return cmp.Or(a.At.Compare(b.At), cmp.Compare(eventWeights[a.Type], eventWeights[b.Type]), cmp.Compare(a.Type, b.Type),
+		cmp.Compare(a.Recipient, b.Recipient), cmp.Compare(a.Cause, b.Cause), cmp.Compare(a.Code, b.Code), cmp.Compare(a.Detail, b.Detail))
+}
+
+// Report adds an event to an attempt, which may still be in flight. As evidence it
+// may revise the attempt and revive the message. A repeat gives ErrRepeat.
+type Report struct {
+	Attempt int
+	Event   Event
+}
+
+func (r Report) apply(c *Change) error {
+	m, e := c.After, r.Event
+	if r.Attempt < 1 || r.Attempt > len(m.Attempts) || eventWeights[e.Type] == 0 {
+		return illegal("there is no attempt %d, or no event of type %q", r.Attempt, e.Type)
+	}
+	a := &m.Attempts[r.Attempt-1]
+	e.At, e.Code, e.Detail = stored(e.At), storable(e.Code), storable(e.Detail)
+	known := slices.IndexFunc(a.Events, e.repeats)
+	switch {
+	case known >= 0 && compareEvents(e, a.Events[known]) >= 0, known < 0 && a.full(e):
+		return ErrRepeat
+	case known >= 0:
+		// Of two tellings the earlier is kept, whichever came first.
+		a.Events = slices.Clone(a.Events)
+		a.Events[known] = e
+	default:
+		a.Events = append(slices.Clip(a.Events), e)
+		c.suppressFor(a, e)
+	}
+	slices.SortFunc(a.Events, compareEvents)
+	c.touch(a)
+	if a.weighEvents(c.now) {
+		m.reconsider()
+	}
+	return nil
+}
+
+func (a *Attempt) full(e Event) bool {
+	n := 0
+	for _, other := range a.Events {
+		if other.Type == e.Type && other.Recipient == e.Recipient {
+			n++
+		}
+	}
+	return n >= maxDeferrals
+}
+
+// suppressFor lists an event's recipient. A dead address is dead for everyone, but
+// someone who is tired of a newsletter still wants their password reset.
+func (c *Change) suppressFor(a *Attempt, e Event) {
+	s := Suppression{Email: e.Recipient, Reason: e.suppression(), Source: a.Provider, MessageID: a.MessageID, CreatedAt: c.now}
+	if s.Reason != SuppressedBounce {
+		s.Client = c.After.Client
+	}
+	if s.Reason != "" {
+		c.suppressions = append(c.suppressions, s)
+	}
+}
+
+// weightiest returns the event that says most about each recipient.
+func (a *Attempt) weightiest() map[string]Event {
+	if len(a.Events) == 0 {
+		return nil
+	}
+	events := map[string]Event{}
+	for _, e := range a.Events {
+		if eventWeights[e.Type] > eventWeights[events[e.Recipient].Type] {
+			events[e.Recipient] = e
+		}
+	}
+	return events
+}
+
+// weighEvents brings an ended attempt into line with its events, and reports
+// whether that revised it.
+func (a *Attempt) weighEvents(now time.Time) bool {
+	if a.InFlight() || len(a.Events) == 0 {
+		return false
+	}
+	a.LookupAt = time.Time{} // events say more than a look-up can
+	events := a.weightiest()
+	var words providers.Reply
+	proved := map[string]providers.Reply{}
+	for _, r := range a.Recipients {
+		e, reported := events[r.Email]
+		switch {
+		case reported && e.outcome() != r.Outcome:
+			words = providers.Reply{Outcome: e.outcome(), Code: e.Code, Detail: "the provider reported: " + string(e.Type)}
+			if e.Detail != "" {
+				words.Detail += ": " + e.Detail
+			}
+			proved[r.Email] = words
+		case !reported && r.Outcome == providers.Unknown && a.Outcome == providers.Unknown:
+			// A call arrives whole or not at all, so word of one recipient is word of all.
+			proved[r.Email] = providers.Reply{Outcome: providers.Accepted}
+		}
+	}
+	if len(proved) > 0 {
+		a.settle(providers.Result{Reply: words, Recipients: proved}, now)
+	}
+	return len(proved) > 0
+}
+
+// Doubt marks an attempt as made at a provider that was delivering nothing.
+type Doubt struct{ Attempt int }
+
+func (d Doubt) apply(c *Change) error {
+	if d.Attempt < 1 || d.Attempt > len(c.After.Attempts) {
+		return illegal("there is no attempt %d", d.Attempt)
+	}
+	a := &c.After.Attempts[d.Attempt-1]
+	a.Silent = true
+	c.touch(a)
+	return nil
+}

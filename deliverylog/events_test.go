@@ -1,0 +1,105 @@
+package deliverylog
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/mailover/mailover/providers"
+)
+
+func TestAnyOrderAndRepeatsOfEventsGiveTheSameState(t *testing.T) {
+	random := rand.New(rand.NewPCG(5, 5))
+	kinds := []Event{
+		{Type: providers.Processed}, {Type: providers.Deferred}, {Type: providers.Delivered}, {Type: providers.Opened},
+		{Type: providers.Complained}, {Type: providers.Unsubscribed},
+		{Type: providers.Bounced, Cause: providers.CauseAddress}, {Type: providers.Bounced, Cause: providers.CausePolicy},
+		{Type: providers.Dropped, Cause: providers.CauseQuota}, {Type: providers.Dropped, Cause: providers.CauseAddress},
+		{Type: providers.Dropped, Cause: providers.CausePolicy},
+	}
+	people := []string{"ann@example.com", "bo@example.com"}
+	for range 2000 {
+		// The call's own verdict is one of the things that may come in any order.
+		steps := []Step{end(1, []providers.Outcome{took, doubt, later}[random.IntN(3)])}
+		for range 1 + random.IntN(5) {
+			e := kinds[random.IntN(len(kinds))]
+			e.Recipient, e.At = people[random.IntN(2)], epoch.Add(time.Duration(random.IntN(3))*time.Second)
+			steps = append(steps, Report{1, e})
+		}
+		want := stateAfter(t, people, steps)
+		for range 4 {
+			shuffled := append(slices.Clone(steps), steps[1:1+random.IntN(len(steps))]...)
+			random.Shuffle(len(shuffled), func(i, j int) { shuffled[i], shuffled[j] = shuffled[j], shuffled[i] })
+			if got := stateAfter(t, people, shuffled); got != want {
+				t.Fatalf("%+v\ngave %s\n%+v\ngave %s", steps, want, shuffled, got)
+			}
+		}
+	}
+}
+
+func stateAfter(t *testing.T, people []string, steps []Step) string {
+	c := new(Log).New(submissionTo(people...), epoch, time.Hour)
+	must(t, c.Apply(start(c.After, "p")))
+	for _, step := range steps {
+		if err := c.Apply(step); !errors.Is(err, ErrRepeat) {
+			must(t, err)
+		}
+	}
+	var suppressed []string
+	for _, s := range c.suppressions {
+		suppressed = append(suppressed, fmt.Sprint(s.Email, s.Client, s.Reason))
+	}
+	slices.Sort(suppressed)
+	a := c.After.Attempts[0]
+	return fmt.Sprint(summary(c.After), a.Outcome, a.Recipients[0].Outcome, a.Recipients[1].Outcome, a.Events, suppressed)
+}
+
+func TestDeferralsAreBounded(t *testing.T) {
+	c := tried(t, submissionTo("ann@example.com", "bo@example.com"), [2]providers.Outcome{took, took})
+	for i := range 2 * maxDeferrals {
+		_ = c.Apply(Report{1, Event{Type: providers.Deferred, Recipient: "ann@example.com", At: epoch.Add(time.Duration(i) * time.Minute)}})
+	}
+	if n := len(c.After.Attempts[0].Events); n != maxDeferrals || c.After.Recipients[0].Status != RecipientDeferred {
+		t.Errorf("kept %d events, and the recipient is %s", n, c.After.Recipients[0].Status)
+	}
+}
+
+func TestEventsFindTheirAttempt(t *testing.T) {
+	l := openLog(t)
+	s := submissionTo("Ann@xn--bcher-kva.example")
+	m := insert(t, l, s, epoch)
+	second := end(2, took)
+	second.Result.ProviderMessageID = "p-2"
+	m = commit(t, l, m, start(m, "p"), end(1, doubt), start(m, "p"), second)
+	s.Mail.MessageID = "theirs@example.com"
+	other := insert(t, l, s, epoch)
+	other = commit(t, l, other, start(other, "p"), end(1, later), start(other, "p"))
+
+	for want, events := range map[string][]providers.Event{
+		m.ID + "-1":     {{AttemptID: m.ID + "-1", ProviderMessageID: "p-2"}, {HeaderID: m.ID + "@example.com", ProviderMessageID: "p-1"}},
+		m.ID + "-2":     {{ProviderMessageID: "p-2", Recipient: "ann@BÜCHER.example"}, {HeaderID: m.ID + "@example.com"}},
+		other.ID + "-2": {{HeaderID: "theirs@example.com", ProviderMessageID: "not-yet-known"}},
+		"stray": {
+			{}, {AttemptID: m.ID + "-3"}, {AttemptID: "nonsense\x00"}, {ProviderMessageID: "p-9"}, {HeaderID: "x@example.com"},
+			{ProviderMessageID: "p-2", Recipient: "bo@example.com"},
+		},
+	} {
+		for _, e := range events {
+			matches, strays, err := l.Events().Match(t.Context(), "p", []providers.Event{e})
+			must(t, err)
+			got := "stray"
+			if len(strays) == 0 {
+				got = fmt.Sprint(matches[0].Message.ID, "-", matches[0].Reports[0].Attempt)
+			}
+			if got != want {
+				t.Errorf("%+v matched %s, want %s", e, got, want)
+			}
+			if matches, _, _ := l.Events().Match(t.Context(), "q", []providers.Event{e}); len(matches) > 0 {
+				t.Errorf("%+v matched for another provider", e)
+			}
+		}
+	}
+}

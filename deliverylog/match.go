@@ -1,0 +1,183 @@
+package deliverylog
+
+import (
+	"context"
+	"database/sql"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/mailover/mailover/email"
+	"github.com/mailover/mailover/providers"
+)
+
+// clockSkew is how far a provider's clock, which often counts whole seconds, may
+// lag ours.
+const clockSkew = 2 * time.Second
+
+// maxNamesakes bounds the messages that are considered for one Message-ID.
+const maxNamesakes = 100
+
+// Events finds the attempts that providers' events are about.
+type Events struct{ log *Log }
+
+// Events returns the log's matcher of events.
+func (l *Log) Events() Events { return Events{l} }
+
+// Match is a message and the events that are about it.
+type Match struct {
+	Message *Message
+	// Reports has the step for each of Events.
+	Events  []providers.Event
+	Reports []Report
+}
+
+// Match sorts a provider's events by message, and returns those that fit none of
+// that provider's attempts.
+func (e Events) Match(ctx context.Context, provider string, events []providers.Event) (matches []*Match, strays []providers.Event, err error) {
+	err = read(ctx, e.log.db.Reader, func(s *snapshot) {
+		candidates := make([][]string, len(events))
+		for i, event := range events {
+			candidates[i] = s.candidates(event)
+		}
+		byID := map[string]*Match{}
+		for _, m := range s.load(slices.Compact(slices.Sorted(slices.Values(slices.Concat(candidates...))))) {
+			byID[m.ID] = &Match{Message: m}
+			matches = append(matches, byID[m.ID])
+		}
+		for i, event := range events {
+			if !slices.ContainsFunc(candidates[i], func(id string) bool { return byID[id].take(provider, event) }) {
+				strays = append(strays, event)
+			}
+		}
+	})
+	return slices.DeleteFunc(matches, func(m *Match) bool { return len(m.Events) == 0 }), strays, err
+}
+
+// candidates returns the ids of the messages that an event may be about.
+func (s *snapshot) candidates(e providers.Event) (ids []string) {
+	if id, _, ok := splitAttemptID(e.AttemptID); ok {
+		return []string{id}
+	}
+	if e.ProviderMessageID != "" {
+		ids = s.ids(`SELECT message_id FROM attempts WHERE provider_message_id = ? LIMIT ?`, storable(e.ProviderMessageID), maxNamesakes)
+	}
+	if len(ids) > 0 || e.HeaderID == "" {
+		return ids
+	}
+	// A Message-ID of our own making begins with the message's id, so it needs no index.
+	own, _, _ := strings.Cut(e.HeaderID, "@")
+	return append(s.ids(`SELECT id FROM messages WHERE header_id = ? ORDER BY id DESC LIMIT ?`, storable(e.HeaderID), maxNamesakes), storable(own))
+}
+
+func splitAttemptID(id string) (messageID string, number int, ok bool) {
+	messageID, suffix, _ := strings.Cut(id, "-")
+	number, err := strconv.Atoi(suffix)
+	return storable(messageID), number, err == nil
+}
+
+// take adds the event if it fits one of the message's attempts.
+func (m *Match) take(provider string, e providers.Event) bool {
+	if m == nil {
+		return false
+	}
+	var best *Attempt
+	var recipient string
+	for i := range m.Message.Attempts {
+		a := &m.Message.Attempts[i]
+		if to := a.recipient(e.Recipient); a.Provider == provider && to != "" && a.fit(e) > 0 && (best == nil || a.fit(e) >= best.fit(e)) {
+			best, recipient = a, to
+		}
+	}
+	if best == nil {
+		return false
+	}
+	if e.At.IsZero() {
+		e.At = best.StartedAt // any fixed time, so that a repeat is the same event
+	}
+	m.Events = append(m.Events, e)
+	m.Reports = append(m.Reports, Report{best.Number, Event{e.Type, e.Cause, recipient, e.At, e.Code, e.Detail}})
+	return true
+}
+
+// recipient returns the attempt's spelling of an address, or "" if it has none. An
+// event that names nobody can only be placed if there is just one.
+func (a *Attempt) recipient(address string) string {
+	if address == "" && len(a.Recipients) == 1 {
+		return a.Recipients[0].Email
+	}
+	folded := email.Fold(address)
+	for _, r := range a.Recipients {
+		if strings.EqualFold(r.Email, folded) {
+			return r.Email
+		}
+	}
+	return ""
+}
+
+// fit grades how well an event fits the attempt. Zero is not at all.
+func (a *Attempt) fit(e providers.Event) int {
+	if _, number, named := splitAttemptID(e.AttemptID); named {
+		return 16 * oneIf(number == a.Number)
+	}
+	if e.ProviderMessageID != "" && e.ProviderMessageID == a.ProviderMessageID {
+		return 16
+	}
+	// Every attempt has the same Message-ID, so only circumstance is left.
+	possible := a.InFlight() || a.Outcome.MayHaveGone() || len(a.Events) > 0
+	unclaimed := e.ProviderMessageID == "" || a.ProviderMessageID == ""
+	inTime := e.At.IsZero() || !a.StartedAt.After(e.At.Add(clockSkew))
+	return oneIf(e.HeaderID != "") * (1 + 8*oneIf(possible) + 4*oneIf(unclaimed) + 2*oneIf(inTime))
+}
+
+func oneIf(condition bool) int {
+	if condition {
+		return 1
+	}
+	return 0
+}
+
+// Keep stores events that name a provider's id which no attempt has. The call that
+// will learn that id may not have returned yet.
+func (e Events) Keep(ctx context.Context, provider string, strays []providers.Event, until time.Time) error {
+	return e.log.writer.write(ctx, ordinary, 0, func(t *tx) {
+		for _, event := range strays {
+			t.exec(`INSERT INTO stray_events (provider, provider_message_id, event, expires_at) VALUES (?, ?, ?, ?)`,
+				provider, storable(event.ProviderMessageID), asJSON(&event), until.UnixMilli())
+		}
+	})
+}
+
+// Stray is an event that was kept.
+type Stray struct {
+	id       int64
+	Provider string
+	Event    providers.Event
+}
+
+// Claimed returns up to limit kept events whose attempts have since turned up, and
+// whether any events are being kept at all.
+func (e Events) Claimed(ctx context.Context, limit int) (strays []Stray, kept bool, err error) {
+	err = read(ctx, e.log.db.Reader, func(s *snapshot) {
+		kept = !s.earliest(`SELECT min(expires_at) FROM stray_events`).IsZero()
+		s.each(func(rows *sql.Rows) error {
+			var stray Stray
+			err := rows.Scan(&stray.id, &stray.Provider, asJSON(&stray.Event))
+			strays = append(strays, stray)
+			return err
+		}, `SELECT id, provider, event FROM stray_events s
+			WHERE EXISTS (SELECT 1 FROM attempts a WHERE a.provider_message_id = s.provider_message_id) LIMIT ?`, limit)
+	})
+	return strays, kept, err
+}
+
+// Forget deletes the given strays, and those that were kept until before a time.
+func (e Events) Forget(ctx context.Context, strays []Stray, before time.Time) error {
+	return e.log.writer.write(ctx, ordinary, 0, func(t *tx) {
+		for _, stray := range strays {
+			t.exec(`DELETE FROM stray_events WHERE id = ?`, stray.id)
+		}
+		t.exec(`DELETE FROM stray_events WHERE expires_at < ?`, before.UnixMilli())
+	})
+}

@@ -1,0 +1,95 @@
+package deliverylog
+
+import (
+	"time"
+
+	"github.com/mailover/mailover/providers"
+)
+
+// NotificationType names something that a webhook can be told.
+type NotificationType string
+
+// The types of notification.
+const (
+	MessageSent         NotificationType = "message.sent"
+	MessagePartial      NotificationType = "message.partial"
+	MessageFailed       NotificationType = "message.failed"
+	MessageUncertain    NotificationType = "message.uncertain"
+	MessageDelivered    NotificationType = "message.delivered"
+	MessageBounced      NotificationType = "message.bounced"
+	MessageComplained   NotificationType = "message.complained"
+	ProviderDown        NotificationType = "provider.down"
+	ProviderRecovered   NotificationType = "provider.recovered"
+	ProviderUnconfirmed NotificationType = "provider.unconfirmed"
+	ProviderQuotaLow    NotificationType = "provider.quota_low"
+)
+
+var (
+	statusNotifications = map[Status]NotificationType{
+		Sent: MessageSent, Partial: MessagePartial, Failed: MessageFailed, Uncertain: MessageUncertain,
+	}
+	recipientNotifications = map[RecipientStatus]NotificationType{
+		RecipientDelivered: MessageDelivered, RecipientBounced: MessageBounced, RecipientComplained: MessageComplained,
+	}
+)
+
+// Notification is the body of a webhook. It never holds a subject or content.
+type Notification struct {
+	Type NotificationType `json:"type"`
+	At   time.Time        `json:"timestamp"`
+	Data NotificationData `json:"data"`
+}
+
+// NotificationData has the fields that suit a notification's type.
+type NotificationData struct {
+	MessageID         string            `json:"message_id,omitempty"`
+	Client            string            `json:"client,omitempty"`
+	IdempotencyKey    string            `json:"idempotency_key,omitempty"`
+	Tags              []string          `json:"tags,omitempty"`
+	Metadata          map[string]string `json:"metadata,omitempty"`
+	Status            Status            `json:"status,omitempty"`
+	Reason            Reason            `json:"reason,omitempty"`
+	PossibleDuplicate bool              `json:"possible_duplicate,omitempty"`
+	Recipient         string            `json:"recipient,omitempty"`
+	Cause             providers.Cause   `json:"cause,omitempty"`
+
+	Provider string `json:"provider,omitempty"`
+	Code     string `json:"code,omitempty"`
+	Detail   string `json:"detail,omitempty"`
+}
+
+// notifications returns all that the change has to tell.
+func (c *Change) notifications() []Notification {
+	m, all := c.After, c.notices
+	about := NotificationData{
+		MessageID: m.ID, Client: m.Client, IdempotencyKey: m.IdempotencyKey, Tags: m.Tags, Metadata: m.Metadata,
+		Status: m.Status, Reason: m.Reason, PossibleDuplicate: m.PossibleDuplicate,
+	}
+	if kind := statusNotifications[m.Status]; kind != "" && (c.Before == nil || c.Before.Status != m.Status) {
+		data := about
+		if n := len(m.Attempts); n > 0 {
+			data.Provider, data.Code, data.Detail = m.Attempts[n-1].Provider, m.Attempts[n-1].Code, m.Attempts[n-1].Detail
+		}
+		all = append(all, Notification{kind, c.now, data})
+	}
+	for i, r := range m.Recipients {
+		if kind := recipientNotifications[r.Status]; kind != "" && c.Before.Recipients[i].Status != r.Status {
+			data, e := about, m.lastEvent(r)
+			data.Recipient, data.Provider, data.Cause, data.Code, data.Detail = r.Email, r.Provider, e.Cause, e.Code, e.Detail
+			all = append(all, Notification{kind, c.now, data})
+		}
+	}
+	return all
+}
+
+// lastEvent returns an event that gave a recipient its status.
+func (m *Message) lastEvent(r Recipient) (last Event) {
+	for i := range m.Attempts {
+		for _, e := range m.Attempts[i].Events {
+			if e.Recipient == r.Email && e.status() == r.Status {
+				last = e
+			}
+		}
+	}
+	return last
+}

@@ -1,0 +1,189 @@
+package failover
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/mailover/mailover/config"
+	"github.com/mailover/mailover/deliverylog"
+	"github.com/mailover/mailover/providers"
+)
+
+const (
+	// strayGrace is how long past a call's timeout its verdict may take to be stored.
+	strayGrace = time.Minute
+	strayPoll  = 500 * time.Millisecond
+)
+
+// EventSource is how a provider's events are authenticated and read.
+type EventSource struct {
+	// Secret, unless it is empty, must come with every request.
+	Secret string
+	Parser providers.EventParser
+}
+
+// EventSource returns the source of a provider, if its events are set up.
+func (l *Loop) EventSource(provider string) (EventSource, bool) {
+	p := l.policy.Load().providers[provider]
+	if p == nil || p.Events == nil {
+		return EventSource{}, false
+	}
+	return EventSource{Secret: p.Events.Secret, Parser: p.parser}, true
+}
+
+func newEventParser(settings config.Provider, sender providers.Sender) (providers.EventParser, error) {
+	if settings.Events == nil {
+		return nil, nil
+	}
+	reporter, ok := sender.(providers.Reporter)
+	if !ok {
+		return nil, settings.Settings.Invalid("events", "a provider of type "+settings.Type+" reports no events; remove this")
+	}
+	parser, err := reporter.NewEventParser(settings.Events.VerificationKey)
+	if err != nil {
+		return nil, settings.Settings.Invalid("events", err.Error())
+	}
+	return parser, nil
+}
+
+// Report stores a provider's authenticated events and acts on them. When it returns
+// no error they are on disk, or are not about our mail. It is safe to repeat.
+func (l *Loop) Report(ctx context.Context, provider string, events []providers.Event) error {
+	p := l.policy.Load().providers[provider]
+	if p == nil {
+		return ErrUnknownProvider
+	}
+	for batch := range slices.Chunk(events, batchSize) {
+		strays, err := l.match(ctx, p, batch)
+		if err != nil {
+			return err
+		}
+		// An attempt is stored before its call, so only the provider's id can be
+		// one that we have yet to learn.
+		strays = slices.DeleteFunc(strays, func(e providers.Event) bool { return e.ProviderMessageID == "" || e.AttemptID != "" })
+		if len(strays) > 0 {
+			if err := l.opts.Log.Events().Keep(ctx, provider, strays, time.Now().Add(p.Timeout+strayGrace)); err != nil {
+				return err
+			}
+			l.strays.set(time.Now().Add(strayPoll))
+		}
+	}
+	return nil
+}
+
+// match stores the events that fit an attempt, and returns the others.
+func (l *Loop) match(ctx context.Context, p *provider, events []providers.Event) (strays []providers.Event, err error) {
+	for len(events) > 0 {
+		matches, unmatched, err := l.opts.Log.Events().Match(ctx, p.Name, events)
+		if err != nil {
+			return nil, err
+		}
+		strays, events = append(strays, unmatched...), nil
+
+		var changes []*deliverylog.Change
+		var news []*deliverylog.Match
+		for _, match := range matches {
+			if c, err := l.applyReports(match); err != nil {
+				return nil, err
+			} else if c != nil {
+				changes, news = append(changes, c), append(news, match)
+			}
+		}
+		stored, err := l.commit(ctx, changes...)
+		if err != nil {
+			return nil, err
+		}
+		for i, c := range changes {
+			if stored[i] {
+				l.learn(ctx, p, c, news[i].Reports)
+			} else {
+				events = append(events, news[i].Events...)
+			}
+		}
+	}
+	return strays, nil
+}
+
+// applyReports returns nil if every event is a repeat.
+func (l *Loop) applyReports(match *deliverylog.Match) (*deliverylog.Change, error) {
+	now, changed := time.Now(), false
+	c := match.Message.Change(now)
+	for _, report := range match.Reports {
+		err := c.Apply(report)
+		if err != nil && !errors.Is(err, deliverylog.ErrRepeat) {
+			return nil, err
+		}
+		changed = changed || err == nil
+	}
+	if !changed {
+		return nil, nil
+	}
+	_, err := l.advance(c, now, false)
+	return c, err
+}
+
+// learn tells a provider's guard what stored events say of the provider itself.
+func (l *Loop) learn(ctx context.Context, p *provider, c *deliverylog.Change, reports []deliverylog.Report) {
+	for _, r := range reports {
+		// A hard bounce, too, is an answer from the recipient's server.
+		if e := r.Event; e.Type == providers.Delivered || e.Type == providers.Bounced && e.Cause == providers.CauseAddress {
+			p.guard.Delivered(time.Now())
+		}
+	}
+	l.noteDrops(ctx, p, c.Before, c.After)
+}
+
+// noteDrops counts against a provider the mail that it accepted and then lost.
+func (l *Loop) noteDrops(ctx context.Context, p *provider, before, after *deliverylog.Message) {
+	for i := range before.Attempts {
+		if a := &after.Attempts[i]; a.Provider == p.Name && before.Attempts[i].Outcome == providers.Accepted && a.Outcome == providers.Unavailable {
+			effect := p.guard.Dropped(a.Reply, hadTurn(after.Attempts[:i], p.Name), time.Now())
+			if err := l.opts.Log.Outbox().Add(ctx, l.report(p, a.Reply, effect)...); err != nil {
+				l.opts.Logger.Error("cannot store a notification", "provider", p.Name, "error", err)
+			}
+		}
+	}
+}
+
+// claimStrays acts on the events that came before their calls had returned.
+func (l *Loop) claimStrays(ctx context.Context) (time.Time, error) {
+	now := time.Now()
+	strays, kept, err := l.opts.Log.Events().Claimed(ctx, batchSize)
+	if err != nil || !kept {
+		return time.Time{}, err
+	}
+	for _, stray := range strays {
+		if p := l.policy.Load().providers[stray.Provider]; p != nil {
+			if _, err := l.match(ctx, p, []providers.Event{stray.Event}); err != nil {
+				return time.Time{}, err
+			}
+		}
+	}
+	if len(strays) == batchSize {
+		return now, l.opts.Log.Events().Forget(ctx, strays, time.Time{})
+	}
+	return now.Add(strayPoll), l.opts.Log.Events().Forget(ctx, strays, now)
+}
+
+// awaitsEventUntil returns the zero time unless the message must wait for an event
+// that would settle an unknown attempt.
+func (p *policy) awaitsEventUntil(m *deliverylog.Message, now time.Time) (until time.Time) {
+	if m.Urgency == deliverylog.High && m.OnUnknown == deliverylog.Resend {
+		return time.Time{} // a late login code is worse than a second one
+	}
+	run := m.Run()
+	if len(run) == 0 {
+		return time.Time{}
+	}
+	last := &run[len(run)-1]
+	if provider := p.providers[last.Provider]; provider != nil && provider.Events != nil && last.InDoubt() {
+		// No event could reach us while we were down.
+		until = slices.MaxFunc([]time.Time{last.EndedAt, p.startedAt}, time.Time.Compare).Add(provider.Events.ConfirmWithin)
+	}
+	if !until.After(now) {
+		return time.Time{}
+	}
+	return until
+}

@@ -1,0 +1,240 @@
+package failover
+
+import (
+	"context"
+	"database/sql"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/mailover/mailover/config"
+	"github.com/mailover/mailover/deliverylog"
+	"github.com/mailover/mailover/providers"
+)
+
+func tracked(demote bool) func(*config.Provider) {
+	return func(p *config.Provider) {
+		p.Events = &config.Events{ConfirmWithin: 45 * time.Second, SilentAfter: 100 * time.Second, Demote: demote}
+	}
+}
+
+func client(name string) edit { return func(s *deliverylog.Submission) { s.Client = name } }
+
+// event has provider a report on a message's first attempt.
+func (g *gateway) event(id string, kind providers.EventType, cause providers.Cause) {
+	g.t.Helper()
+	g.must(g.Report(context.Background(), "a", []providers.Event{{Type: kind, Cause: cause, AttemptID: id + "-1"}}))
+	synctest.Wait()
+}
+
+// sql runs a statement on a connection of its own, and returns the rows as words.
+func (g *gateway) sql(query string) string {
+	g.t.Helper()
+	synctest.Wait()
+	db, err := sql.Open("sqlite3", g.path)
+	g.must(err)
+	defer func() { g.must(db.Close()) }()
+	rows, err := db.Query(query)
+	g.must(err)
+	defer rows.Close()
+	var words []string
+	for rows.Next() {
+		words = append(words, "")
+		g.must(rows.Scan(&words[len(words)-1]))
+	}
+	g.must(rows.Err())
+	return strings.Join(words, " ")
+}
+
+func (g *gateway) notified() string { return g.sql(`SELECT type FROM outbox ORDER BY rowid`) }
+
+func TestEventSettlesAnUnknownBeforeASecondCopyGoes(t *testing.T) {
+	scenario(t, func(_ *testing.T, g *gateway) {
+		g.provider("a", tracked(false))
+		g.a.set(hung)
+		early, late, never, held, urgent := g.submit(), g.submit(), g.submit(), g.submit(hold), g.submit(urgency(deliverylog.High))
+		g.event(early, providers.Processed, "")
+		pass(30 * time.Second)
+		g.expect(early, "a:unknown>accepted → sent")
+		g.expect(urgent, "a:unknown b:accepted → sent flagged")
+		pass(44 * time.Second)
+		g.expect(late, "a:unknown → queued confirmation")
+		g.event(late, providers.Delivered, "")
+		pass(time.Second)
+		g.expect(late, "a:unknown>accepted → sent")
+		g.expect(never, "a:unknown b:accepted → sent flagged")
+		g.expect(held, "a:unknown → uncertain held")
+		g.event(held, providers.Delivered, "")
+		g.expect(held, "a:unknown>accepted → sent")
+	})
+}
+
+func TestWaitForAnEventStartsAgainAfterDowntime(t *testing.T) {
+	scenario(t, func(_ *testing.T, g *gateway) {
+		g.provider("a", tracked(false))
+		g.a.set(answer(reply(providers.Unknown, "500")))
+		id := g.submit()
+		g.crash()
+		pass(time.Hour)
+		g.start()
+		pass(44 * time.Second)
+		g.expect(id, "a:unknown → queued confirmation")
+	})
+}
+
+func TestDropFailsOverOnlyIfItIsNotAboutTheRecipient(t *testing.T) {
+	for cause, want := range map[providers.Cause]string{
+		providers.CauseQuota:       "a:accepted>unavailable b:accepted → sent",
+		providers.CausePolicy:      "a:accepted>unfit b:accepted → sent",
+		providers.CauseAddress:     "a:accepted>rejected → failed suppressed",
+		providers.CauseComplaint:   "a:accepted>rejected → failed suppressed",
+		providers.CauseUnsubscribe: "a:accepted>rejected → failed suppressed",
+	} {
+		t.Run(string(cause), func(t *testing.T) {
+			scenario(t, func(_ *testing.T, g *gateway) {
+				id := g.submit()
+				g.event(id, providers.Dropped, cause)
+				g.expect(id, want)
+			})
+		})
+	}
+}
+
+func TestEventThatOutrunsItsCallIsKept(t *testing.T) {
+	scenario(t, func(t *testing.T, g *gateway) {
+		result := accepted
+		result.ProviderMessageID = "theirs"
+		g.a.set(answerAfter(20*time.Second, result))
+		id := g.submit()
+		g.must(g.Report(t.Context(), "a", []providers.Event{
+			{Type: providers.Delivered, ProviderMessageID: "theirs"}, {Type: providers.Delivered, ProviderMessageID: "not ours"},
+		}))
+		pass(21 * time.Second)
+		equal(t, "recipient", g.get(id).Recipients[0].Status, deliverylog.RecipientDelivered)
+		pass(2 * time.Minute)
+		equal(t, "events still kept", g.sql(`SELECT count(*) FROM stray_events`), "0")
+	})
+}
+
+func TestWhoIsSuppressedForWhom(t *testing.T) {
+	const sent, suppressed = "a:accepted → sent", "→ failed suppressed"
+	for name, c := range map[string]struct {
+		kind        providers.EventType
+		cause       providers.Cause
+		same, other string
+	}{
+		"hard bounce": {providers.Bounced, providers.CauseAddress, suppressed, suppressed},
+		"complaint":   {providers.Complained, "", suppressed, sent},
+		"unsubscribe": {providers.Unsubscribed, "", suppressed, sent},
+		"policy":      {providers.Bounced, providers.CausePolicy, sent, sent},
+		"quota":       {providers.Bounced, providers.CauseQuota, sent, sent},
+	} {
+		t.Run(name, func(t *testing.T) {
+			scenario(t, func(_ *testing.T, g *gateway) {
+				g.event(g.submit(client("news")), c.kind, c.cause)
+				g.expect(g.submit(client("news"), to("ANN@example.com")), c.same)
+				g.expect(g.submit(), c.other)
+				g.expect(g.submit(client("news"), to("bo@example.com")), sent)
+			})
+		})
+	}
+}
+
+func TestSuppressionIsCheckedAtEachCall(t *testing.T) {
+	scenario(t, func(t *testing.T, g *gateway) {
+		first := g.submit()
+		g.provider("a", concurrency(1))
+		g.reload()
+		g.a.set(answerAfter(time.Second, reply(providers.Unavailable, "503")))
+		failingOver, queued := g.submit(to("ann@example.com", "bo@example.com")), g.submit()
+		g.event(first, providers.Bounced, providers.CauseAddress)
+		pass(time.Second)
+		g.expect(failingOver, "a:unavailable b:accepted → partial suppressed")
+		equal(t, "recipients at the backup", len(g.b.seen()[0].Recipients), 1)
+		g.expect(queued, "→ failed suppressed")
+
+		g.a.set(up)
+		g.sql(`DELETE FROM suppressions`)
+		g.event(first, providers.Bounced, providers.CauseAddress) // a repeat must not list it again
+		_, err := g.Retry(t.Context(), g.get(queued), RetryOptions{})
+		g.must(err)
+		g.expect(queued, "a:accepted → sent")
+	})
+}
+
+func TestSilentProviderIsMarkedButKeepsItsPlace(t *testing.T) {
+	scenario(t, func(t *testing.T, g *gateway) {
+		g.cfg.Webhooks = []config.Webhook{{URL: "u", Types: []string{"provider.*"}}}
+		g.provider("a", tracked(false))
+		delivered := g.submit()
+		g.event(delivered, providers.Delivered, "")
+		pass(time.Second)
+		ids := g.submitMany(2)
+		pass(time.Hour)
+		equal(t, "notifications after just two calls", g.notified(), "")
+
+		ids = append(ids, g.submitMany(2*batchSize)...)
+		pass(101 * time.Second)
+		g.crash()
+		ids = append(ids, g.submit())
+		for _, id := range ids {
+			g.expect(id, "a:accepted → sent")
+			equal(t, "unconfirmed", g.get(id).Unconfirmed, true)
+		}
+		equal(t, "delivered mail is unconfirmed", g.get(delivered).Unconfirmed, false)
+
+		g.event(ids[0], providers.Delivered, "")
+		_, err := g.Retry(t.Context(), g.get(ids[1]), RetryOptions{Force: true, Via: "b"})
+		g.must(err)
+		pass(time.Second)
+		for i, want := range []bool{false, false, true} {
+			equal(t, "unconfirmed", g.get(ids[i]).Unconfirmed, want)
+		}
+		equal(t, "notifications", g.notified(), "provider.unconfirmed provider.recovered")
+	})
+}
+
+func TestDemotedProviderKeepsATrickleAndReturns(t *testing.T) {
+	scenario(t, func(t *testing.T, g *gateway) {
+		g.provider("a", tracked(true))
+		g.submitMany(3)
+		pass(101 * time.Second)
+		g.expect(g.submit(urgency(deliverylog.High)), "(a unconfirmed) b:accepted → sent")
+		trickle := g.submit()
+		for range 25 {
+			pass(time.Second)
+			g.submit()
+		}
+		equal(t, "calls in the trickle", len(g.a.seen())-3, 3)
+
+		g.cfg.Priority = []string{"a"}
+		g.reload()
+		g.expect(g.submit(), "a:accepted → sent")
+		g.cfg.Priority = []string{"a", "b"}
+		g.reload()
+		g.event(trickle, providers.Delivered, "")
+		pass(time.Second)
+		g.expect(g.submit(urgency(deliverylog.High)), "a:accepted → sent")
+	})
+}
+
+func TestEachChangeIsNotifiedOnce(t *testing.T) {
+	scenario(t, func(t *testing.T, g *gateway) {
+		g.cfg.Webhooks = []config.Webhook{{URL: "u"}}
+		g.provider("a", limit(1, config.Month))
+		g.a.set(answer(reply(providers.AccountError, "401")))
+		g.submit()
+		pass(time.Minute)
+		g.submit()
+		g.a.set(up)
+		pass(time.Minute)
+		id := g.submit()
+		for _, kind := range []providers.EventType{providers.Delivered, providers.Delivered, providers.Complained} {
+			g.event(id, kind, "")
+		}
+		g.submit()
+		equal(t, "notifications", g.notified(), "provider.down message.sent message.sent "+
+			"provider.recovered provider.quota_low message.sent message.delivered message.complained message.failed")
+	})
+}

@@ -1,0 +1,96 @@
+package failover
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/mailover/mailover/deliverylog"
+)
+
+const silencePoll = time.Second
+
+// silenceWatch marks the providers that accept mail and deliver none. It never
+// resends: a broken event hook looks just the same from here.
+type silenceWatch struct {
+	loop  *Loop
+	alarm *alarm
+	// swept has the marked providers whose earlier mail has been marked too.
+	swept map[string]bool
+}
+
+func (w *silenceWatch) pass(ctx context.Context) (next time.Time, err error) {
+	now := time.Now()
+	for _, p := range w.loop.policy.Load().providers {
+		if p.Events != nil {
+			next = now.Add(silencePoll)
+		}
+		since, marked := p.guard.Silence(now)
+		if silent := !since.IsZero(); silent != marked {
+			if err := w.mark(ctx, p, since, now); err != nil {
+				return next, err
+			}
+		}
+		if !since.IsZero() && !w.swept[p.Name] && p.Events != nil {
+			// Events lag, so the last of them came after the trouble had begun.
+			if err := w.sweep(ctx, p, since.Add(-p.Events.SilentAfter)); err != nil {
+				return next, err
+			}
+		}
+		w.swept[p.Name] = !since.IsZero()
+	}
+	return next, nil
+}
+
+// mark records that a provider fell silent at since or, if that is zero, is not.
+func (w *silenceWatch) mark(ctx context.Context, p *provider, since, now time.Time) error {
+	n := p.notice(deliverylog.ProviderRecovered, now, "it is no longer marked as unconfirmed")
+	if !since.IsZero() {
+		n = p.notice(deliverylog.ProviderUnconfirmed, now,
+			fmt.Sprintf("it has accepted mail since %s and reported none delivered", since.UTC().Format(time.RFC3339)))
+	}
+	if err := w.loop.opts.Log.Providers().SetUnconfirmed(ctx, p.Name, since, n); err != nil {
+		return err
+	}
+	p.guard.MarkSilent(since)
+	w.loop.opts.Logger.Warn(string(n.Type), "provider", p.Name, "detail", n.Data.Detail)
+	w.loop.dispatcher.alarm.ring()
+	return nil
+}
+
+// sweep marks the attempts that a provider has had since a time. Later ones are
+// marked as they end.
+func (w *silenceWatch) sweep(ctx context.Context, p *provider, since time.Time) error {
+	l := w.loop
+	filter := deliverylog.AttemptFilter{Provider: p.Name, Since: since, Until: time.Now().Add(time.Millisecond)}
+	for page := (deliverylog.Page{Limit: batchSize}); ; {
+		attempts, next, err := l.opts.Log.Search().Attempts(ctx, filter, page)
+		if err != nil {
+			return err
+		}
+		var changes []*deliverylog.Change
+		for _, a := range attempts {
+			if a.Silent || !a.AwaitsDelivery() {
+				continue
+			}
+			m, err := l.opts.Log.Get(ctx, a.MessageID)
+			if err != nil {
+				return err
+			}
+			c := m.Change(time.Now())
+			if err := c.Apply(deliverylog.Doubt{Attempt: a.Number}); err != nil {
+				return err
+			}
+			changes = append(changes, c)
+		}
+		if _, err := l.commit(ctx, changes...); err != nil {
+			return err
+		}
+		// A page is read again until it needs nothing, in case a change lost a race.
+		if len(changes) == 0 {
+			if page.Cursor = next; next == "" {
+				return nil
+			}
+		}
+	}
+}

@@ -1,0 +1,81 @@
+package providers
+
+import (
+	"errors"
+	"net/http"
+	"time"
+)
+
+// Reporter is a Sender whose provider tells what happened after hand-over.
+type Reporter interface {
+	// NewEventParser uses no network. With a verification key, the parser refuses
+	// whatever that key did not sign. With none it checks nothing, and the caller
+	// authenticates the request. A provider that does not sign refuses a key.
+	NewEventParser(verificationKey string) (EventParser, error)
+}
+
+// EventParser reads one request from a provider. It is safe for concurrent use.
+type EventParser interface {
+	// ParseEvents leaves out events that are about no message or of no known
+	// type. Its error is ErrUnauthenticated, or says why the body is unreadable.
+	ParseEvents(header http.Header, body []byte) (Events, error)
+}
+
+// ErrUnauthenticated means that a request does not prove who sent it.
+var ErrUnauthenticated = errors.New("the signature is missing or wrong")
+
+// Events is what one request held.
+type Events struct {
+	Events []Event
+	// Reply is the JSON that the provider expects in answer, as in a handshake.
+	Reply []byte
+}
+
+// Event is one thing that happened to a message for one recipient. It has no id:
+// providers repeat events under new ones, so repeats are known by their content.
+type Event struct {
+	Type  EventType `json:"type"`
+	Cause Cause     `json:"cause,omitempty"`
+	// Recipient may be empty if the provider does not say.
+	Recipient string `json:"recipient"`
+	// At is by the provider's clock, and zero if it gave no time.
+	At time.Time `json:"at"`
+	// Code and Detail are the receiving server's or the provider's own.
+	Code   string `json:"code,omitempty"`
+	Detail string `json:"detail,omitempty"`
+
+	// Any of these names the attempt. They are tried in this order.
+	AttemptID         string `json:"attempt_id,omitempty"`
+	ProviderMessageID string `json:"provider_message_id,omitempty"`
+	// HeaderID is the Message-ID header, without angle brackets.
+	HeaderID string `json:"header_id,omitempty"`
+}
+
+// EventType is the one vocabulary into which every provider's events are put.
+type EventType string
+
+// The types of event.
+const (
+	Processed    EventType = "processed"    // the provider has the mail
+	Dropped      EventType = "dropped"      // it will never try to deliver it
+	Deferred     EventType = "deferred"     // it tried, and will try again
+	Delivered    EventType = "delivered"    // the receiving server took it
+	Bounced      EventType = "bounced"      // it tried, and has given up
+	Opened       EventType = "opened"       // the recipient opened it
+	Clicked      EventType = "clicked"      // or followed a link in it
+	Unsubscribed EventType = "unsubscribed" // or asked for no more
+	Complained   EventType = "complained"   // or called it spam
+)
+
+// Cause says why mail bounced or was dropped. Only the first three are about the
+// recipient, so only they suppress the address and forbid a failover.
+type Cause string
+
+// The causes.
+const (
+	CauseAddress     Cause = "address"     // the address does not exist: a hard bounce, now or earlier
+	CauseComplaint   Cause = "complaint"   // the recipient complained earlier
+	CauseUnsubscribe Cause = "unsubscribe" // the recipient unsubscribed earlier
+	CauseQuota       Cause = "quota"       // our account's quota, or the mailbox's
+	CausePolicy      Cause = "policy"      // the content, the sender, or anything else
+)
