@@ -1,12 +1,15 @@
 package intake
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"encoding/binary"
+	"encoding/json"
 	"hash"
 	"io"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -48,7 +51,34 @@ func (r *Request) fingerprint() []byte {
 	for _, t := range []time.Time{m.Date, r.SendAt, r.ExpiresAt} {
 		d.text(t.UTC().Format(time.RFC3339Nano))
 	}
+	d.rareParts(m)
 	return d.Sum([]byte{fingerprintVersion})
+}
+
+// rareParts adds nothing for a message that has none of them, so a part can be
+// added here with no new version.
+func (d digest) rareParts(m *email.Message) {
+	for _, a := range m.Alternatives {
+		d.text("alternative", a.ContentType, a.Content)
+	}
+	for _, s := range m.Settings {
+		d.text("setting", s.Provider, s.Name, canonical(s.Value), strconv.FormatBool(s.Required))
+	}
+	if m.Raw != nil { // without Trace, which differs each time that a client repeats the message
+		d.text("raw", m.Raw.Sender, m.Raw.Header)
+		d.number(len(m.Raw.Body))
+		d.Write(m.Raw.Body)
+	}
+}
+
+// canonical writes valid JSON with its members in order of name.
+func canonical(value json.RawMessage) string {
+	decoder := json.NewDecoder(bytes.NewReader(value))
+	decoder.UseNumber()
+	var tree any
+	_ = decoder.Decode(&tree)       // Normalize has checked it
+	sorted, _ := json.Marshal(tree) // what was decoded always marshals
+	return string(sorted)
 }
 
 // digest puts a length before each part, so that no two requests run together alike.

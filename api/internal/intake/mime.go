@@ -1,0 +1,131 @@
+package intake
+
+import (
+	"encoding/json"
+	"slices"
+	"strings"
+
+	"github.com/mailover/mailover/deliverylog"
+	"github.com/mailover/mailover/email"
+)
+
+// The headers by which MIME mail gives its options. None of them is sent on.
+const (
+	controlPrefix   = "X-Mailover-"
+	keyHeader       = controlPrefix + "Idempotency-Key"
+	tagsHeader      = controlPrefix + "Tags"
+	urgencyHeader   = controlPrefix + "Urgency"
+	onUnknownHeader = controlPrefix + "On-Unknown"
+	plainKeyHeader  = "Idempotency-Key"
+
+	smtpAPIHeader = "X-SMTPAPI"
+)
+
+// nobody is the sender of mail that names none. Its domain is one that no one
+// can own (RFC 2606), so that we never write in another's name.
+var nobody = email.Address{Email: "mailer-daemon@mailover.invalid"}
+
+// FromMIME reads a message that arrived as MIME, and takes its options out of
+// its header. With faults, the request is nil. It may share data's memory.
+func FromMIME(data []byte, envelope email.Envelope) (*Request, []email.Fault) {
+	m, unreadable := email.Parse(data, envelope, nobody)
+	if len(unreadable) > 0 {
+		return nil, unreadable
+	}
+	r := &Request{Mail: *m}
+	var f faults
+	r.takeControls(&f)
+	for _, fault := range r.Faults() {
+		f.add(controlLocation(fault.Location), fault.Problem)
+	}
+	f.add("headers."+smtpAPIHeader, checkSMTPAPI(m))
+	if len(f) > 0 {
+		return nil, f
+	}
+	return r, nil
+}
+
+func (r *Request) takeControls(f *faults) {
+	for _, h := range slices.Concat(r.Mail.Raw.Take(controlPrefix), r.Mail.Raw.Take(plainKeyHeader+":")) {
+		is := func(name string) bool { return strings.EqualFold(h.Name, name) }
+		value, location := strings.TrimSpace(h.Value), "headers."+h.Name
+		switch {
+		case is(keyHeader), is(plainKeyHeader):
+			f.add(location, setOnce(&r.IdempotencyKey, UnquoteKey(value)))
+		case is(tagsHeader):
+			r.Tags = append(r.Tags, strings.Split(value, ",")...)
+		case is(urgencyHeader):
+			f.add(location, setOnce(&r.Urgency, deliverylog.Urgency(strings.ToLower(value))))
+		case is(onUnknownHeader):
+			f.add(location, setOnce(&r.OnUnknown, deliverylog.OnUnknown(strings.ToLower(value))))
+		default:
+			f.add(location, "is not known: use "+keyHeader+", "+tagsHeader+", "+urgencyHeader+" or "+onUnknownHeader)
+		}
+	}
+}
+
+func setOnce[T ~string](option *T, value T) (problem string) {
+	switch {
+	case *option == "":
+		*option = value
+	case value != "" && value != *option:
+		return "is given twice, with different values"
+	}
+	return ""
+}
+
+// controlLocation names the header that gave a field, if one did.
+func controlLocation(location string) string {
+	switch field, _, _ := strings.Cut(location, "["); field {
+	case "idempotency_key":
+		return "headers." + keyHeader
+	case "tags":
+		return "headers." + tagsHeader
+	case "urgency":
+		return "headers." + urgencyHeader
+	case "on_unknown":
+		return "headers." + onUnknownHeader
+	}
+	return location
+}
+
+// UnquoteKey returns an idempotency key that a header gave quoted or bare.
+func UnquoteKey(value string) string {
+	if len(value) < 2 || value[0] != '"' || value[len(value)-1] != '"' {
+		return value
+	}
+	return strings.NewReplacer(`\"`, `"`, `\\`, `\`).Replace(value[1 : len(value)-1]) // RFC 9651, 3.3.3
+}
+
+// checkSMTPAPI refuses orders that would have SendGrid mail people outside the
+// envelope, whom neither the log nor the suppression list would see.
+func checkSMTPAPI(m *email.Message) (problem string) {
+	unchanged := *m.Raw // Take decodes the values, but the header must stay
+	for _, h := range unchanged.Take(smtpAPIHeader) {
+		if !strings.EqualFold(h.Name, smtpAPIHeader) || h.Value == "" {
+			continue
+		}
+		var orders struct{ To, Cc, Bcc []string }
+		if json.Unmarshal([]byte(h.Value), &orders) != nil {
+			return "must be a JSON object, in which to is a list of addresses"
+		}
+		if !allAmong(slices.Concat(orders.To, orders.Cc, orders.Bcc), m.Recipients()) {
+			return "lists recipients who are not in the envelope, and would be missing from the log: use personalizations at /v3/mail/send"
+		}
+	}
+	return ""
+}
+
+func allAmong(written []string, recipients []email.Recipient) bool {
+	known := make(map[string]bool, len(recipients))
+	for _, r := range recipients {
+		known[email.Fold(r.Email)] = true
+	}
+	for _, text := range written {
+		list, err := email.ParseAddressList(text)
+		if err != nil || slices.ContainsFunc(list, func(a email.Address) bool { return !known[email.Fold(a.Email)] }) {
+			return false
+		}
+	}
+	return true
+}
