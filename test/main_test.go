@@ -64,16 +64,6 @@ func eventually(t *testing.T, what string, holds func() bool) {
 	}
 }
 
-// needTool skips the test where a program is absent, unless all tests must run.
-func needTool(t *testing.T, name string) {
-	t.Helper()
-	if _, err := exec.LookPath(name); err != nil && os.Getenv("MAILOVER_TEST_ALL") == "1" {
-		t.Fatal(err)
-	} else if err != nil {
-		t.Skipf("needs %s", name)
-	}
-}
-
 func must(t *testing.T, err error) {
 	t.Helper()
 	if err != nil {

@@ -22,7 +22,7 @@ func startSandbox(t *testing.T, flags ...string) *gateway {
 
 func TestTheBannersCommandsWorkAsPrinted(t *testing.T) {
 	t.Parallel()
-	needTool(t, "curl")
+	need(t, "curl")
 	g := startSandbox(t)
 	eventually(t, "the banner is printed", func() bool { return strings.Contains(g.server.stdout.String(), "Ctrl-C") })
 	var commands []string
