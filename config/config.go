@@ -49,9 +49,12 @@ type Config struct {
 	// Path is the file that it came from, or empty if there was none.
 	Path string
 
-	Listen   string
-	TLS      *TLS // nil for plain HTTP
-	Database string
+	Listen string
+	// EventsListen, unless empty, is a second address that takes providers' events alone.
+	EventsListen string
+	TLS          *TLS // nil for plain HTTP
+	Submission   Submission
+	Database     string
 
 	Clients   map[string]Client
 	Providers map[string]Provider

@@ -27,6 +27,7 @@ func loadExample(t *testing.T, text string) (*Config, error) {
 	for _, match := range regexp.MustCompile(`\$\{(\w+)\}`).FindAllStringSubmatch(text, -1) {
 		v[match[1]] = match[1]
 	}
+	v["WEBHOOK_SECRET"] = webhookSecret
 	return tryLoad(t, text, v)
 }
 
@@ -38,6 +39,7 @@ func TestDocumentedExamplesLoadAndShowTheDefaults(t *testing.T) {
 		must(t, err)
 		got, want := values(c), *Default()
 		want.Path, want.TLS, want.Clients, want.Providers, want.Priority = got.Path, got.TLS, got.Clients, got.Providers, got.Priority
+		want.EventsListen, want.Submission, want.Webhooks = got.EventsListen, got.Submission, got.Webhooks
 		check(t, "settings", got, want)
 	}
 }
@@ -65,11 +67,14 @@ func TestEveryKeyIsDocumented(t *testing.T) {
 			check(t, key+" is described", regexp.MustCompile("[`.]"+key+"[`.]").MatchString(page), true)
 		}
 	}
-	check(t, "reached every depth", seen["listen"] && seen["ratio"] && seen["urgency"] && seen["stall_after"], true)
+	check(t, "reached every depth", seen["listen"] && seen["ratio"] && seen["urgency"] && seen["stall_after"] && seen["types"], true)
 }
 
 func addStrayKeys(section map[string]any) {
 	for _, value := range section {
+		if list, ok := value.([]any); ok {
+			value = list[0]
+		}
 		if inner, ok := value.(map[string]any); ok {
 			addStrayKeys(inner)
 		}

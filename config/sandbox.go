@@ -1,7 +1,6 @@
 package config
 
 import (
-	"fmt"
 	"net"
 	"path/filepath"
 	"slices"
@@ -15,9 +14,10 @@ const sandboxName = "sandbox"
 // providers section that points sendgrid, smtp2go and azure at stand-ins.
 //
 // If path is not empty the file's settings apply, apart from its providers, its
-// tls, and clients whose keys cannot be looked up. There is always an admin
-// client whose name and key are "sandbox". The gateway listens on loopback, and
-// has a database of its own, so that no stand-in can swallow real queued mail.
+// certificates, webhooks beyond loopback, and clients whose keys cannot be looked
+// up. There is always an admin client whose name and key are "sandbox". The
+// gateway listens on loopback, and has a database of its own, so that no stand-in
+// can swallow real queued mail.
 func Sandbox(path, providersYAML string, env Env) (*Config, error) {
 	r := &reader{env: env, sources: sources{}}
 	root := &node{}
@@ -35,16 +35,18 @@ func Sandbox(path, providersYAML string, env Env) (*Config, error) {
 	root.set(standIns.child("providers"))
 	root.set(r.sandboxPriority(root.child("priority")))
 	root.set(r.sandboxClients(root.child("clients")))
+	root.set(r.sandboxWebhooks(root.child("webhooks")))
+	r.sandboxSubmission(root.child("submission"), root.child("clients"))
 
 	c, err := r.finish(root)
 	if err != nil {
 		return nil, err
 	}
-	_, port, err := net.SplitHostPort(c.Listen)
-	if err != nil {
-		return nil, fmt.Errorf("listen: %w", err)
+	for _, address := range []*string{&c.Listen, &c.EventsListen, &c.Submission.Listen} {
+		if _, port, err := net.SplitHostPort(*address); err == nil {
+			*address = net.JoinHostPort(loopback, port)
+		}
 	}
-	c.Listen = net.JoinHostPort(loopback, port)
 	ext := filepath.Ext(c.Database)
 	c.Database = strings.TrimSuffix(c.Database, ext) + "-sandbox" + ext
 	return c, nil
@@ -71,14 +73,39 @@ func (r *reader) sandboxPriority(n *node) *node {
 func (r *reader) sandboxClients(n *node) *node {
 	clients := sectionOf("clients")
 	for _, client := range r.named(n) {
-		trial := &reader{env: r.env, sources: r.sources}
 		key := client.child("key")
-		trial.expand(key)
+		found := r.tryExpand(key)
 		clash := slices.ContainsFunc(key.items(), func(k *node) bool { return strings.TrimSpace(k.text) == sandboxName })
-		if len(trial.problems) == 0 && !clash {
+		if found && !clash {
 			clients.kids = append(clients.kids, client)
 		}
 	}
 	clients.set(adminClient(sandboxName, scalarOf("key", sandboxName)))
 	return clients
+}
+
+// sandboxWebhooks keeps the receivers on this machine, so that no real system
+// hears of mail that never left.
+func (r *reader) sandboxWebhooks(n *node) *node {
+	kept := slices.DeleteFunc(n.items(), func(item *node) bool {
+		address := item.child("url")
+		return !r.tryExpand(address) || !isLoopbackURL(address.text)
+	})
+	return &node{place: n.place, name: n.name, kind: kindList, kids: kept}
+}
+
+// sandboxSubmission removes TLS, and the networks whose client was left out.
+func (r *reader) sandboxSubmission(n, clients *node) {
+	n.remove("tls", "tls_listen")
+	trusted := n.child("trusted")
+	trusted.kids = slices.DeleteFunc(trusted.kids, func(network *node) bool {
+		return !r.tryExpand(network) || !clients.child(fold(network.text)).given()
+	})
+}
+
+// tryExpand expands n's variables, and reports whether all could be looked up.
+func (r *reader) tryExpand(n *node) bool {
+	trial := &reader{env: r.env, sources: r.sources}
+	trial.expand(n)
+	return len(trial.problems) == 0
 }

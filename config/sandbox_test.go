@@ -2,6 +2,7 @@ package config
 
 import (
 	"maps"
+	"net/netip"
 	"slices"
 	"testing"
 )
@@ -53,4 +54,28 @@ circuit: {failures: 1}
 	check(t, "providers", slices.Sorted(maps.Keys(c.Providers)), []string{"azure", "sendgrid", "smtp2go"})
 	check(t, "timeout", c.Providers["sendgrid"].Timeout, DefaultTimeout)
 	check(t, "failures", c.Circuit.Failures, 1)
+}
+
+func TestSandboxKeepsEveryPortAndWebhookOnLoopback(t *testing.T) {
+	t.Chdir(t.TempDir())
+	write(t, "m.yaml", `
+events_listen: ":9001"
+clients: {shop: {key: k}, news: {key: "${UNSET}"}}
+submission:
+  listen: ":587"
+  tls_listen: ":465"
+  tls: {cert_file: "${UNSET}"}
+  trusted: {127.0.0.1: shop, 10.0.0.0/8: news}
+webhooks:
+  - {url: "https://localhost.example.com/hook", secret: "${UNSET}"}
+  - {url: "${UNSET}"}
+  - {url: "${LOCAL}", secret: `+webhookSecret+`}
+`)
+	c, err := Sandbox("m.yaml", standIns, vars{"LOCAL": "http://localhost:9/hook"}.env)
+	must(t, err)
+	check(t, "events_listen", c.EventsListen, "127.0.0.1:9001")
+	check(t, "submission", c.Submission, Submission{
+		Listen: "127.0.0.1:587", Trusted: map[netip.Prefix]string{netip.MustParsePrefix("127.0.0.1/32"): "shop"},
+	})
+	check(t, "webhooks", c.Webhooks, []Webhook{{URL: "http://localhost:9/hook", Secret: webhookSecret}})
 }

@@ -21,12 +21,15 @@ func (r *reader) config(root *node) *Config {
 
 	s := r.section(root)
 	r.address(s.get("listen"), &c.Listen)
+	r.address(s.get("events_listen"), &c.EventsListen)
 	c.TLS = r.tls(s.get("tls"))
 	r.database(s.get("database"), &c.Database)
 	c.Clients = r.clients(s.get("clients"))
+	c.Submission = r.submission(s.get("submission"), c)
 	c.Providers = r.providers(s.get("providers"))
 	c.Priority = r.priority(s.get("priority"), root.child("providers"), slices.Sorted(maps.Keys(c.Providers)))
 	r.waitOrNever(s.get("overflow_after"), &c.OverflowAfter)
+	c.Webhooks = r.webhooks(s.get("webhooks"))
 	r.circuit(s.get("circuit"), &c.Circuit)
 	r.retry(s.get("retry"), &c.Retry)
 	r.queue(s.get("queue"), &c.Queue)
@@ -43,7 +46,7 @@ func (r *reader) tls(n *node) *TLS {
 	r.file(key, &t.KeyFile)
 	s.done()
 	if cert.given() != key.given() {
-		r.fail(n, "needs both cert_file and key_file; add the other, or remove tls for plain HTTP")
+		r.fail(n, "needs both cert_file and key_file; add the other, or remove tls to serve in the clear")
 	}
 	if t == (TLS{}) {
 		return nil

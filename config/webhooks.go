@@ -1,0 +1,79 @@
+package config
+
+import (
+	"encoding/base64"
+	"net/netip"
+	"net/url"
+	"slices"
+	"strings"
+)
+
+// The bounds of a webhook's secret in bytes, as Standard Webhooks sets them.
+const (
+	minWebhookSecret = 24
+	maxWebhookSecret = 64
+)
+
+// webhookTypes is what a webhook may ask for.
+var webhookTypes = []string{
+	"message.sent", "message.partial", "message.failed", "message.uncertain",
+	"message.delivered", "message.bounced", "message.complained",
+	"provider.down", "provider.recovered", "provider.unconfirmed", "provider.quota_low",
+	"message.*", "provider.*", "*",
+}
+
+// webhooks never quotes a URL, since many receivers put a token in theirs.
+func (r *reader) webhooks(n *node) []Webhook {
+	var all []Webhook
+	for _, item := range n.items() {
+		s := r.section(item)
+		address := s.get("url")
+		w := Webhook{URL: r.webhookURL(address), Secret: r.webhookSecret(s.get("secret"))}
+		for _, word := range s.get("types").words() {
+			var name string
+			if r.choice(word, &name, webhookTypes...) {
+				w.Types = append(w.Types, name)
+			}
+		}
+		s.done()
+		if w.URL != "" && slices.ContainsFunc(all, func(other Webhook) bool { return other.URL == w.URL }) {
+			r.fail(address, "is also the URL of an earlier webhook; keep one, with the types of both")
+		}
+		all = append(all, w)
+	}
+	return all
+}
+
+func (r *reader) webhookURL(n *node) string {
+	const remedy = "write one like https://example.com/hook"
+	text, ok := r.scalar(n)
+	switch u, err := url.Parse(text); {
+	case !n.given():
+		r.fail(n, "is missing; %s", remedy)
+	case ok && (err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == ""):
+		r.fail(n, "is not an http or https URL; %s", remedy)
+	}
+	return text
+}
+
+func (r *reader) webhookSecret(n *node) string {
+	const remedy = "make one with `echo whsec_$(openssl rand -base64 32)`"
+	text, ok := r.scalar(n)
+	encoded, prefixed := strings.CutPrefix(text, "whsec_")
+	switch key, err := base64.StdEncoding.DecodeString(encoded); {
+	case !n.given():
+		r.fail(n, "is missing; %s", remedy)
+	case ok && (!prefixed || err != nil || len(key) < minWebhookSecret || len(key) > maxWebhookSecret):
+		r.fail(n, "must be whsec_ and the base64 of %d to %d bytes; %s", minWebhookSecret, maxWebhookSecret, remedy)
+	}
+	return text
+}
+
+func isLoopbackURL(text string) bool {
+	u, err := url.Parse(strings.TrimSpace(text))
+	if err != nil {
+		return false
+	}
+	ip, _ := netip.ParseAddr(u.Hostname()) // A name gives the zero Addr, which is not loopback.
+	return ip.IsLoopback() || fold(u.Hostname()) == "localhost"
+}
