@@ -270,17 +270,28 @@ func TestWaitingForASlotShowsInTheQueueAndNotInLatency(t *testing.T) {
 	})
 }
 
-// inFlight returns a new message whose first call has begun.
-func (g *gateway) inFlight() *deliverylog.Change {
+// queued returns a new message that has yet to be stored.
+func (g *gateway) queued() *deliverylog.Change {
 	c := g.log.New(submission(), time.Now(), time.Hour)
-	g.must(c.Apply(deliverylog.Start{Provider: "a", Recipients: c.After.Pending()}))
+	g.must(c.Apply(deliverylog.Wait{For: deliverylog.WaitProvider, Until: time.Now(), Lane: "any"}))
 	return c
+}
+
+// inFlight stores a message whose first call has begun, behind the loop's back.
+func (g *gateway) inFlight() *deliverylog.Message {
+	c := g.queued()
+	_, err := g.log.Insert(g.Context(), []*deliverylog.Change{c}, false)
+	g.must(err)
+	c = c.After.Change(time.Now())
+	g.must(c.Apply(deliverylog.Start{Provider: "a", Recipients: c.After.Pending()}))
+	_, err = g.log.Commit(g.Context(), c)
+	g.must(err)
+	return c.After
 }
 
 func TestAttemptRecoveredAfterACrashHasNoLatency(t *testing.T) {
 	inBubble(t, func(g *gateway) {
-		_, err := g.log.Insert(g.Context(), []*deliverylog.Change{g.inFlight()}, false)
-		g.must(err)
+		g.inFlight()
 		time.Sleep(time.Minute)
 		g.start(answers(providers.Accepted))
 		g.expect(`
@@ -292,7 +303,8 @@ func TestAttemptRecoveredAfterACrashHasNoLatency(t *testing.T) {
 func TestAttemptThatWasNotCalledIsNotChargedToItsProvider(t *testing.T) {
 	inBubble(t, func(g *gateway) {
 		g.start(answers(providers.Accepted))
-		c := g.inFlight().After.Change(time.Now())
+		synctest.Wait()
+		c := g.inFlight().Change(time.Now())
 		reply := providers.Reply{Outcome: providers.Unavailable, Detail: deliverylog.NotCalled + "disk I/O error"}
 		g.must(c.Apply(deliverylog.End{Attempt: 1, At: time.Now(), Result: providers.Result{Reply: reply}}))
 		g.metrics.Changed(c.Before, c.After)
@@ -320,7 +332,7 @@ func TestScrapeOutlivesTheDatabase(t *testing.T) {
 		g.start(answers(providers.Accepted))
 		g.send(1, time.Minute)
 		// A write that the database refuses: the same message twice.
-		c := g.inFlight()
+		c := g.queued()
 		if _, err := g.log.Insert(g.Context(), []*deliverylog.Change{c, c}, false); err == nil {
 			g.Fatal("the write did not fail")
 		}
