@@ -37,7 +37,7 @@ type sender struct {
 }
 
 // New returns a Sender for one Communication Services resource. It also
-// implements providers.Resolver and io.Closer.
+// implements providers.Resolver, providers.Reporter and io.Closer.
 func New(settings providers.Settings) (providers.Sender, error) {
 	r, err := readSettings(settings)
 	if err != nil {

@@ -85,7 +85,7 @@ func interpretSend(resp httpcall.Response, id string, req providers.Request, lis
 	if resp.Status == http.StatusAccepted {
 		result := op.result(resp, req.Recipients)
 		result.Provisional = result.Outcome == providers.Accepted
-		result.ProviderMessageID = cmp.Or(op.ID, id)
+		result.ProviderMessageID = strings.ToLower(cmp.Or(op.ID, id)) // as events are read
 		return result
 	}
 

@@ -40,7 +40,8 @@ type sender struct {
 	client  *httpcall.Client
 }
 
-// New returns a Sender for one SendGrid account. It also implements io.Closer.
+// New returns a Sender for one SendGrid account. It also implements
+// providers.Reporter and io.Closer.
 func New(settings providers.Settings) (providers.Sender, error) {
 	o := options{URL: defaultURL}
 	if err := settings.Decode(&o); err != nil {

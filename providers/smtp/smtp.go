@@ -10,5 +10,9 @@ import (
 // New returns a sender for the relay that the settings name. It uses no
 // network. The sender is also an io.Closer and a providers.Sizer.
 func New(settings providers.Settings) (providers.Sender, error) {
-	return smtpcall.New(settings, smtpcall.Service{Port: 587, Concurrency: 16})
+	relay, err := smtpcall.New(settings, smtpcall.Service{Port: 587, Concurrency: 16})
+	if err != nil {
+		return nil, err
+	}
+	return relay, nil
 }

@@ -25,7 +25,7 @@ type Sender struct {
 }
 
 // New reads the settings over the service's defaults. It uses no network.
-func New(settings providers.Settings, service Service) (providers.Sender, error) {
+func New(settings providers.Settings, service Service) (*Sender, error) {
 	o, err := readOptions(settings, service)
 	if err != nil {
 		return nil, err

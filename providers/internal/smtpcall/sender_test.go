@@ -183,7 +183,7 @@ func TestTLSIsNeverGivenUp(t *testing.T) {
 		"untrusted":   {offers: offers},
 	} {
 		settings := fmt.Sprintf("host: 127.0.0.1\nport: %d\n%s", start(t, s).port, login)
-		want(t, send(t, must(New(providertest.Settings(settings), Service{})).(*Sender), message("ann")), "unavailable")
+		want(t, send(t, must(New(providertest.Settings(settings), Service{})), message("ann")), "unavailable")
 		s.awaitEnded(t, 1)
 		equal(t, name, len(s.heard("AUTH"))+len(s.heard("MAIL")), 0)
 	}

@@ -230,7 +230,7 @@ const (
 
 func (s *server) sender(t testing.TB, settings ...string) *Sender {
 	yaml := fmt.Sprintf("host: 127.0.0.1\nport: %d\nca_file: %q\n%s", s.port, s.caFile, strings.Join(settings, "\n"))
-	sender := must(New(providertest.Settings(yaml), Service{})).(*Sender)
+	sender := must(New(providertest.Settings(yaml), Service{}))
 	t.Cleanup(func() { _ = sender.Close() })
 	return sender
 }

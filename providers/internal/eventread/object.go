@@ -1,0 +1,94 @@
+// Package eventread holds what the adapters share in reading delivery events. It
+// is lenient, because a request that is refused comes again unchanged: a member
+// of the wrong type is taken as absent, and costs no other member or event.
+package eventread
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// Object is a JSON object whose members have yet to be read.
+type Object map[string]json.RawMessage
+
+// Objects reads a JSON array of objects, or one object. It skips other elements.
+// Its error quotes nothing of the body.
+func Objects(body []byte) ([]Object, error) {
+	body = bytes.TrimSpace(bytes.TrimPrefix(body, []byte("\uFEFF")))
+	if one := object(body); one != nil {
+		return []Object{one}, nil
+	}
+	var elements []json.RawMessage
+	if json.Unmarshal(body, &elements) != nil || elements == nil {
+		return nil, errors.New("the body is not a JSON array or object")
+	}
+	var objects []Object
+	for _, element := range elements {
+		if o := object(element); len(o) > 0 {
+			objects = append(objects, o)
+		}
+	}
+	return objects, nil
+}
+
+func object(raw []byte) (o Object) {
+	if json.Unmarshal(raw, &o) != nil {
+		return nil
+	}
+	return o
+}
+
+// Folded returns o with its keys in lower case.
+func (o Object) Folded() Object {
+	folded := make(Object, len(o))
+	for _, key := range slices.Sorted(maps.Keys(o)) { // so that a clash always ends alike
+		folded[strings.ToLower(key)] = o[key]
+	}
+	return folded
+}
+
+// Object returns a member that is an object.
+func (o Object) Object(key string) Object { return object(o[key]) }
+
+// Text returns a member that is a string or a number, without surrounding space.
+func (o Object) Text(key string) string {
+	var text string
+	if json.Unmarshal(o[key], &text) == nil {
+		return strings.TrimSpace(text)
+	}
+	var number json.Number
+	_ = json.Unmarshal(o[key], &number) // any other type leaves it empty
+	return number.String()
+}
+
+// Word returns Text in lower case.
+func (o Object) Word(key string) string { return strings.ToLower(o.Text(key)) }
+
+// Texts returns the strings of a member that is an array, or else Text alone.
+func (o Object) Texts(key string) []string {
+	var texts []string
+	_ = json.Unmarshal(o[key], &texts) // an element of another type is left empty
+	return slices.DeleteFunc(append(texts, o.Text(key)), func(text string) bool { return text == "" })
+}
+
+// Time returns a member that is in Unix seconds or in the form of RFC 3339, where
+// no zone means UTC. Anything else gives the zero time.
+func (o Object) Time(key string) time.Time {
+	const end = 1e11 // in the year 5138, short of what JSON cannot write
+	text := strings.Replace(o.Text(key), " ", "T", 1)
+	if seconds, err := strconv.ParseFloat(text, 64); err == nil && seconds >= 1 && seconds < end {
+		return time.Unix(int64(seconds), 0).UTC()
+	}
+	for _, zone := range []string{"", "Z"} {
+		if t, err := time.Parse(time.RFC3339, text+zone); err == nil && t.Unix() >= 1 && t.Unix() < end {
+			return t.UTC()
+		}
+	}
+	return time.Time{}
+}

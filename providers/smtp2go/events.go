@@ -1,0 +1,124 @@
+package smtp2go
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"maps"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/mailover/mailover/providers"
+	"github.com/mailover/mailover/providers/internal/eventread"
+)
+
+// maxRecipients bounds the events that one payload can become.
+const maxRecipients = 1000
+
+var eventTypes = map[string]providers.EventType{
+	"processed":      providers.Processed,
+	"reject":         providers.Dropped,
+	"delivered":      providers.Delivered,
+	"bounce":         providers.Bounced,
+	"open":           providers.Opened,
+	"opened":         providers.Opened,
+	"click":          providers.Clicked,
+	"clicked":        providers.Clicked,
+	"unsubscribe":    providers.Unsubscribed,
+	"unsubscribed":   providers.Unsubscribed,
+	"spam":           providers.Complained,
+	"spam_complaint": providers.Complained,
+}
+
+// eventParser reads SMTP2GO's webhook, whose payload holds the credential that sent
+// the mail. So no error quotes the body.
+type eventParser struct{}
+
+func (sender) NewEventParser(verificationKey string) (providers.EventParser, error) {
+	return eventread.Unsigned(eventParser{}, verificationKey)
+}
+
+func (eventParser) ParseEvents(_ http.Header, body []byte) (providers.Events, error) {
+	read := readForm
+	if start := bytes.TrimLeft(body, "\uFEFF \t\r\n"); len(start) > 0 && (start[0] == '{' || start[0] == '[') {
+		read = eventread.Objects
+	}
+	objects, err := read(body)
+	var out providers.Events
+	for _, o := range objects {
+		out.Events = append(out.Events, readEvents(o.Folded())...)
+	}
+	return out, err
+}
+
+// readForm returns a form as the JSON that SMTP2GO would send in its place. A
+// list's key may be repeated, or followed by brackets.
+func readForm(body []byte) ([]eventread.Object, error) {
+	form, _ := url.ParseQuery(string(body)) // it leaves out only the fields that are malformed
+	fields := map[string][]string{}
+	for _, key := range slices.Sorted(maps.Keys(form)) {
+		name, _, _ := strings.Cut(strings.ToLower(key), "[")
+		fields[name] = append(fields[name], form[key]...)
+	}
+	if fields["event"] == nil {
+		return nil, errors.New("the body is neither JSON nor a form with an event field")
+	}
+	o := eventread.Object{}
+	for name, values := range fields {
+		o[name], _ = json.Marshal(values[0]) // strings always marshal
+	}
+	o["recipients"], _ = json.Marshal(fields["recipients"])
+	return []eventread.Object{o}, nil
+}
+
+// readEvents returns one event for each recipient.
+func readEvents(o eventread.Object) []providers.Event {
+	e := providers.Event{
+		Type:              eventTypes[o.Word("event")],
+		At:                o.Time("time"),
+		ProviderMessageID: o.Text("email_id"),
+		HeaderID:          cmp.Or(o.Text("message-id"), o.Text("message_id")),
+	}
+	said := cmp.Or(o.Text("message"), o.Text("context"))
+	e.Detail = said
+	if auth := o.Text("auth"); auth != "" {
+		e.Detail = strings.ReplaceAll(said, auth, "[secret]")
+	}
+	e.Code = eventread.Code(e.Detail)
+	switch e.Type {
+	case "":
+		return nil
+	case providers.Bounced:
+		e.Cause = eventread.BounceCause(o.Word("bounce") == "hard", "", said)
+	case providers.Dropped:
+		e.Type, e.Cause = readReject(said)
+	default:
+	}
+
+	e = eventread.Tidy(e)
+	var events []providers.Event
+	for _, e.Recipient = range recipients(o, e) {
+		events = append(events, eventread.Tidy(e))
+	}
+	return events
+}
+
+// recipients returns whom an event is about, or one empty address if it does not
+// say. Only what befalls the whole mail is told of everyone in its list: one
+// person's bounce must not be laid on the others.
+func recipients(o eventread.Object, e providers.Event) []string {
+	if rcpt := o.Text("rcpt"); rcpt != "" && e.Type != providers.Processed {
+		return []string{rcpt}
+	}
+	// In a form the list may be one text, with commas or as JSON.
+	all := strings.FieldsFunc(strings.Join(o.Texts("recipients"), ","), func(c rune) bool { return strings.ContainsRune(`,[]" `, c) })
+	wholeMail := e.Type == providers.Processed ||
+		e.Type == providers.Dropped && (e.Cause == providers.CauseQuota || e.Cause == providers.CausePolicy)
+	if len(all) == 1 || len(all) > 1 && wholeMail {
+		return all[:min(len(all), maxRecipients)]
+	}
+	return []string{o.Text("rcpt")}
+}
