@@ -2,6 +2,7 @@ package deliverylog
 
 import (
 	"context"
+	"strings"
 	"time"
 )
 
@@ -31,6 +32,7 @@ func (o Outbox) Add(ctx context.Context, notifications ...Notification) error {
 type posting struct {
 	id, url string
 	Notification
+	bell bell
 }
 
 // address makes a posting for each subscriber, and no notifications if there are none.
@@ -42,17 +44,26 @@ func (o Outbox) address(notifications func() []Notification) (postings []posting
 	for _, n := range notifications() {
 		n.At = stored(n.At)
 		for _, url := range (*subscribers)(n.Type) {
-			postings = append(postings, posting{webhookPrefix + o.log.ids.next(time.Now())[len(idPrefix):], url, n})
+			postings = append(postings, posting{webhookID(o.log.ids.next(time.Now())), url, n, o.log.bell()})
 		}
 	}
 	return postings
 }
 
-const webhookPrefix = "whk_"
+const (
+	webhookPrefix = "whk_"
+	// webhookLife is how long a webhook may stay pending.
+	webhookLife = 72 * time.Hour
+)
+
+// webhookID makes a webhook's id of a message's, so that it too sorts by time.
+func webhookID(id string) string { return webhookPrefix + strings.TrimPrefix(id, idPrefix) }
 
 func (t *tx) post(postings []posting) {
 	for _, p := range postings {
-		t.exec(`INSERT INTO outbox (id, url, type, body, created_at, due_at) VALUES (?, ?, ?, ?, ?, ?)`,
-			p.id, p.url, p.Type, asJSON(&p.Notification), p.At.UnixMilli(), p.At.UnixMilli())
+		at := p.At.UnixMilli()
+		t.exec(`INSERT INTO outbox (id, url, type, body, created_at, due_at, expires_at) VALUES (?, ?, ?, ?, ?, ?, ?)`,
+			p.id, p.url, p.Type, asJSON(&p.Notification), at, at, p.At.Add(webhookLife).UnixMilli())
+		p.bell.ring()
 	}
 }

@@ -177,8 +177,19 @@ CREATE TABLE outbox (
     type       TEXT NOT NULL,
     body       TEXT NOT NULL, -- JSON, exactly as it is signed
     created_at INTEGER NOT NULL,
-    due_at     INTEGER
+    expires_at INTEGER NOT NULL,
+    status     TEXT NOT NULL DEFAULT 'pending',
+    due_at     INTEGER,       -- set if and only if it is pending
+    tries      INTEGER NOT NULL DEFAULT 0,
+    tried_at   INTEGER,       -- these three tell of the last try
+    code       INTEGER NOT NULL DEFAULT 0,
+    error      TEXT NOT NULL DEFAULT ''
 ) STRICT;
+
+CREATE INDEX outbox_by_status ON outbox (status, id);
+CREATE INDEX outbox_by_type ON outbox (type, id);
+CREATE INDEX outbox_by_due ON outbox (url, due_at, id) WHERE due_at IS NOT NULL;
+CREATE INDEX outbox_by_expiry ON outbox (url, type LIKE 'provider.%', expires_at) WHERE due_at IS NOT NULL;
 
 -- One row, rewritten to learn whether a disk that failed takes writes again.
 CREATE TABLE health (

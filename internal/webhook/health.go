@@ -1,0 +1,84 @@
+package webhook
+
+import (
+	"math/rand/v2"
+	"net/http"
+	"time"
+)
+
+const (
+	concurrency = 16
+	// downAfter is how many failures in a row mean that a receiver is down.
+	downAfter = 5
+
+	firstWait    = 2 * time.Second
+	maxRetryWait = 4 * time.Hour
+	maxProbeWait = time.Minute
+)
+
+// backoff is the wait after some failures: it doubles up to a limit, and is then
+// cut by up to half at random, so that what failed together does not return together.
+func backoff(failures int, limit time.Duration) time.Duration {
+	const maxDoublings = 20
+	wait := min(firstWait<<min(failures, maxDoublings), limit)
+	return wait - rand.N(wait/2)
+}
+
+// health decides how hard a receiver may be tried. Its zero value is a sound receiver.
+type health struct {
+	// failures counts those in a row. Past downAfter they are failed probes.
+	failures int
+	// era changes with the state. Failures of tries begun in an earlier one are old news.
+	era       int
+	restUntil time.Time
+	// gone is set by a 410.
+	gone bool
+}
+
+func (h *health) down() bool { return h.failures >= downAfter }
+
+// slots is how many tries may be in flight.
+func (h *health) slots(now time.Time) int {
+	switch {
+	case h.gone || now.Before(h.restUntil):
+		return 0
+	case h.down():
+		return 1
+	}
+	return concurrency
+}
+
+// reset forgets everything, for a receiver whose settings have changed.
+func (h *health) reset() { *h = health{era: h.era + 1} }
+
+func (h *health) observe(res result, now time.Time) {
+	h.rest(now.Add(res.retryAfter))
+	switch {
+	case res.era != h.era:
+	case res.Code == http.StatusGone:
+		h.gone = true
+	case res.Delivered() || blamesWebhook(res.Code):
+		h.failures = 0
+	default:
+		if h.failures++; h.down() {
+			h.era++
+			h.rest(now.Add(backoff(h.failures-downAfter, maxProbeWait)))
+		}
+	}
+}
+
+func (h *health) rest(until time.Time) {
+	if until.After(h.restUntil) {
+		h.restUntil = until
+	}
+}
+
+// blamesWebhook reports whether a status comes from a working receiver that will not
+// take one webhook, which must not hold up the others.
+func blamesWebhook(code int) bool {
+	switch code {
+	case http.StatusBadRequest, http.StatusConflict, http.StatusRequestEntityTooLarge, http.StatusUnprocessableEntity:
+		return true
+	}
+	return false
+}

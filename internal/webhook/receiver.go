@@ -1,0 +1,241 @@
+package webhook
+
+import (
+	"context"
+	"log/slog"
+	"maps"
+	"math"
+	"net/http"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/mailover/mailover/config"
+	"github.com/mailover/mailover/deliverylog"
+)
+
+const (
+	// batch is how many webhooks are read, and how many tries are stored, at once.
+	batch = 128
+	// storeWithin is how long a try may wait for others to share its write.
+	storeWithin = 100 * time.Millisecond
+	// faultPause is the wait after a fault of the database.
+	faultPause = time.Second
+
+	// On stopping, tries have stopGrace to finish and then stopStore to be stored.
+	// What is cut short is posted again after the restart.
+	stopGrace = time.Second
+	stopStore = 5 * time.Second
+)
+
+// receiver posts the webhooks of one URL. Only wake and stopped are for other goroutines.
+type receiver struct {
+	*Sender
+	wake    signal
+	stopped atomic.Bool
+
+	cfg       config.Webhook
+	logger    *slog.Logger
+	transport *http.Transport
+	health    health
+
+	// A webhook goes from ready into flight, and its try by way of results into tried.
+	ready    []deliverylog.Webhook
+	inFlight int
+	results  chan result
+	tried    []deliverylog.Try
+	// unstored has the ids of those that have started, and are still due in the outbox.
+	unstored map[string]bool
+
+	// readAt is when the outbox may hold something due, and storeAt when tried must be
+	// stored. Zero is never.
+	readAt, storeAt time.Time
+}
+
+func (s *Sender) newReceiver(cfg config.Webhook) *receiver {
+	return &receiver{
+		Sender: s, wake: newSignal(), cfg: cfg, logger: s.logger(cfg.URL), transport: s.newTransport(),
+		results: make(chan result, concurrency), unstored: map[string]bool{}, readAt: time.Now(),
+	}
+}
+
+// run returns when ctx ends or the receiver leaves the configuration.
+func (r *receiver) run(ctx context.Context) {
+	defer r.stopped.Store(true)
+	tries, cut := context.WithCancel(context.WithoutCancel(ctx))
+	defer r.stop(tries, cut)
+	alarm := time.NewTimer(0)
+	defer alarm.Stop()
+	for ctx.Err() == nil && r.follow() {
+		if len(r.tried) >= batch || reached(r.storeAt) {
+			if err := r.store(ctx); err != nil {
+				r.fault(ctx, err)
+				continue // no more is posted until what was can be stored
+			}
+		}
+		if err := r.advance(ctx, tries); err != nil {
+			r.fault(ctx, err)
+			continue
+		}
+		alarm.Reset(r.idleFor())
+		select {
+		case res := <-r.results:
+			r.finish(res)
+		case <-r.wake:
+			r.readAt = time.Now()
+		case <-alarm.C:
+		case <-ctx.Done():
+		}
+	}
+}
+
+// follow takes up the settings in force, and reports whether there are any.
+func (r *receiver) follow() bool {
+	cfg, ok := r.configured(r.cfg.URL)
+	if ok && (cfg.Secret != r.cfg.Secret || !slices.Equal(cfg.Types, r.cfg.Types)) {
+		r.cfg = cfg
+		r.health.reset()
+	}
+	return ok
+}
+
+// advance starts as many tries as the receiver's health allows.
+func (r *receiver) advance(ctx, tries context.Context) error {
+	if r.health.gone {
+		return r.abandon(ctx)
+	}
+	for r.inFlight < r.health.slots(time.Now()) {
+		if len(r.ready) == 0 && reached(r.readAt) {
+			if err := r.read(ctx); err != nil {
+				return err
+			}
+		}
+		if len(r.ready) == 0 {
+			break
+		}
+		r.start(tries, r.ready[0])
+		r.ready = r.ready[1:]
+	}
+	return nil
+}
+
+// abandon gives up on what is pending for a receiver that is gone.
+func (r *receiver) abandon(ctx context.Context) error {
+	if len(r.unstored) > 0 || !reached(r.readAt) {
+		return nil
+	}
+	r.readAt = time.Time{}
+	_, err := r.outbox.GiveUp(ctx, r.cfg.URL, math.MaxInt, "the receiver answered 410 Gone")
+	sleep(ctx, storeWithin) // so that those still to come share a write
+	return err
+}
+
+func (r *receiver) read(ctx context.Context) error {
+	due := deliverylog.DueWebhooks{URL: r.cfg.URL, Limit: batch, Except: slices.Collect(maps.Keys(r.unstored))}
+	if r.health.down() {
+		// The oldest may be the very ones that it cannot take.
+		due.Limit, due.LatestFirst = 1, true
+	}
+	ready, next, err := r.outbox.Due(ctx, due, time.Now())
+	if r.ready = ready; err == nil && len(ready) < due.Limit {
+		r.readAt = next
+	}
+	return err
+}
+
+func (r *receiver) start(ctx context.Context, w deliverylog.Webhook) {
+	r.inFlight++
+	r.unstored[w.ID] = true
+	cfg, era := r.cfg, r.health.era
+	go func() {
+		res := r.post(ctx, cfg, w)
+		res.era, res.RetryAt = era, time.Now().Add(max(res.retryAfter, backoff(w.Tries, maxRetryWait)))
+		r.results <- res
+	}()
+}
+
+func (r *receiver) finish(res result) {
+	now, before := time.Now(), r.health
+	r.inFlight--
+	if r.tried = append(r.tried, res.Try); r.storeAt.IsZero() {
+		r.storeAt = now.Add(storeWithin)
+	}
+	r.health.observe(res, now)
+	if r.health.slots(now) == 0 {
+		r.ready, r.readAt = nil, now // they would be stale by the end of the rest
+	}
+	switch {
+	case r.health.gone && !before.gone:
+		r.logger.Error("webhook receiver is gone: it gets nothing more until its settings change or a restart", "code", res.Code)
+	case r.health.down() && !before.down():
+		r.logger.Warn("webhook receiver is down", "code", res.Code, "error", res.Error)
+	case !r.health.down() && before.down():
+		r.logger.Info("webhook receiver recovered")
+	case !res.Delivered():
+		r.logger.Debug("webhook not delivered", "webhook", res.ID, "code", res.Code, "error", res.Error)
+	}
+}
+
+func (r *receiver) store(ctx context.Context) error {
+	if err := r.outbox.Record(ctx, r.tried); err != nil {
+		return err
+	}
+	for _, try := range r.tried {
+		delete(r.unstored, try.ID)
+	}
+	r.tried, r.storeAt, r.readAt = r.tried[:0], time.Time{}, time.Now()
+	return nil
+}
+
+// idleFor is how long there is nothing to do, unless a try ends or a webhook is added.
+func (r *receiver) idleFor() time.Duration {
+	wait := time.Duration(math.MaxInt64)
+	if !r.storeAt.IsZero() {
+		wait = time.Until(r.storeAt)
+	}
+	// A slot that is full is freed by a result, and not by time.
+	start := r.health.restUntil
+	if r.readAt.After(start) {
+		start = r.readAt
+	}
+	if !r.readAt.IsZero() && r.inFlight < r.health.slots(start) {
+		wait = min(wait, time.Until(start))
+	}
+	return wait
+}
+
+func (r *receiver) stop(tries context.Context, cut context.CancelFunc) {
+	defer r.transport.CloseIdleConnections()
+	defer cut()
+	defer time.AfterFunc(stopGrace, cut).Stop()
+	for range r.inFlight {
+		// A try that was cut short says nothing about the receiver.
+		if res := <-r.results; res.Code != 0 || tries.Err() == nil {
+			r.tried = append(r.tried, res.Try)
+		}
+	}
+	if len(r.tried) == 0 {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(tries), stopStore)
+	defer cancel()
+	if err := r.store(ctx); err != nil {
+		r.logger.Error("cannot store the last tries, so those webhooks will be posted again", "error", err)
+	}
+}
+
+func (r *receiver) fault(ctx context.Context, err error) {
+	if ctx.Err() == nil {
+		r.logger.Error("cannot use the database for webhooks", "error", err)
+		sleep(ctx, faultPause)
+	}
+}
+
+func reached(t time.Time) bool { return !t.IsZero() && !time.Now().Before(t) }
+
+func sleep(ctx context.Context, d time.Duration) {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+	}
+}
