@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"context"
+	"slices"
 	"time"
 )
 
@@ -76,15 +77,29 @@ func (c *call) work(caller context.Context) bool {
 	return false
 }
 
-// take records that the mail has arrived.
+// take records that the mail is accepted. It arrives for the recipients that the
+// provider does not drop, unless the provider is silent.
 func (c *call) take(m Mail) {
+	if c.fault == Silent {
+		return
+	}
 	s := c.standIn
+	m.Provider = c.Provider
+	kept := m
+	kept.Recipients = slices.DeleteFunc(slices.Clone(m.Recipients), func(address string) bool { return s.protocol.fateOf(address) == drops })
+
 	s.mu.Lock()
-	defer s.mu.Unlock()
-	c.Taken, c.TakenAt = true, time.Now()
-	m.Provider, m.Time = c.Provider, c.TakenAt
-	s.counts.Taken++
-	s.mailbox.add(m)
+	m.Time = time.Now()
+	if len(kept.Recipients) > 0 {
+		c.Taken, c.TakenAt, kept.Time = true, m.Time, m.Time
+		s.counts.Taken++
+		s.mailbox.add(kept)
+	}
+	s.mu.Unlock()
+
+	if s.reporter != nil && s.reporter.url.Load() != nil {
+		s.reporter.add(s.protocol.storyOf(m))
+	}
 }
 
 // mayAnswer reports whether the caller is to get a reply. If not, it first

@@ -21,6 +21,7 @@ const (
 	NoAnswer    Fault = "no_answer"
 	Error       Fault = "error"
 	Dropped     Fault = "dropped"
+	Silent      Fault = "silent"
 )
 
 // DefaultDelay is the delay of Slow and Throttled when none is given.
@@ -45,6 +46,7 @@ func Faults() []FaultInfo {
 		{NoAnswer, "takes the mail and never answers"},
 		{Error, "takes nothing and answers with an internal error (500, or SMTP 451)"},
 		{Dropped, "accepts the mail, then reports that it failed (azure only)"},
+		{Silent, "accepts the mail, then delivers and reports nothing"},
 	}
 }
 

@@ -46,6 +46,11 @@ type reply struct {
 // object is a JSON object in a provider's own shape.
 type object map[string]any
 
+func marshal[T object | []object | []json.RawMessage](value T) []byte {
+	text, _ := json.Marshal(value) // The stand-ins put nothing in one that JSON cannot hold.
+	return text
+}
+
 // ServeHTTP sends the reply. A nil reply cuts the connection instead.
 func (a *reply) ServeHTTP(w http.ResponseWriter, _ *http.Request) {
 	if a == nil {

@@ -8,6 +8,9 @@
 // Two recipients fail whatever the fault. A local part of "reject" is refused
 // as a bad address, and one of "fail" always meets a temporary failure. Both
 // may carry a suffix, as in reject+1@example.com.
+//
+// After SendEventsTo the stand-ins post events as their providers do, and further
+// local parts ask for a bounce, a complaint and the like.
 package sandbox
 
 import (
@@ -27,12 +30,25 @@ type protocol struct {
 	build func(*StandIn) (server, error)
 	// drops is set if the provider can take back an acceptance.
 	drops bool
+	// webhook is nil if the provider sends no events.
+	webhook func() (*webhook, error)
+	// fates are those beside delivery for which it has an event.
+	fates []fate
 }
 
 var protocols = []protocol{
-	{name: "sendgrid", providerType: "sendgrid", build: newSendGrid},
-	{name: "smtp2go", providerType: "smtp2go", build: newSMTP2GO},
-	{name: "azure", providerType: "azure", build: newAzure, drops: true},
+	{
+		name: "sendgrid", providerType: "sendgrid", build: newSendGrid,
+		webhook: newSendGridWebhook, fates: []fate{bounces, softBounces, defers, complains, unsubscribes, drops},
+	},
+	{
+		name: "smtp2go", providerType: "smtp2go", build: newSMTP2GO,
+		webhook: newSMTP2GOWebhook, fates: []fate{bounces, softBounces, complains, unsubscribes, drops},
+	},
+	{
+		name: "azure", providerType: "azure", build: newAzure, drops: true,
+		webhook: newAzureWebhook, fates: []fate{bounces, softBounces},
+	},
 	{name: "relay", providerType: "smtp", build: newRelay},
 }
 
@@ -90,12 +106,14 @@ func (b *Sandbox) StandIn(name string) *StandIn {
 // ProvidersYAML returns the providers section of a configuration file that
 // sends through these stand-ins. Each provider's keys are indented by four
 // spaces, and the text ends with a newline.
-func (b *Sandbox) ProvidersYAML() string {
+func (b *Sandbox) ProvidersYAML() string { return b.providersYAML((*StandIn).SettingsYAML) }
+
+func (b *Sandbox) providersYAML(settings func(*StandIn) string) string {
 	var out strings.Builder
 	out.WriteString("providers:\n")
 	for _, s := range b.standIns {
 		fmt.Fprintf(&out, "  %s:\n    type: %s\n", s.Name(), s.protocol.providerType)
-		for line := range strings.Lines(s.SettingsYAML()) {
+		for line := range strings.Lines(settings(s)) {
 			out.WriteString("    " + line)
 		}
 	}

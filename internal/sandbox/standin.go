@@ -18,6 +18,8 @@ type StandIn struct {
 	port     *port
 	server   server
 	slots    slots
+	// reporter is nil if the provider sends no events.
+	reporter *reporter
 
 	// running ends when the stand-in closes.
 	running context.Context
@@ -60,6 +62,9 @@ type Counts struct {
 	Hanging int `json:"hanging"`
 	// LookUps counts questions about an earlier call. They are not Calls.
 	LookUps int `json:"look_ups"`
+	// EventsLost counts the posts that were given up, and the mails whose events
+	// found the queue full.
+	EventsLost int `json:"events_lost"`
 }
 
 func startStandIn(name string) (*StandIn, error) {
@@ -72,6 +77,13 @@ func startStandIn(name string) (*StandIn, error) {
 		return nil, err
 	}
 	s := &StandIn{protocol: protocols[i], port: port, state: state{fault: None, over: make(chan struct{})}}
+	if s.protocol.webhook != nil {
+		w, err := s.protocol.webhook()
+		if err != nil {
+			return nil, errors.Join(err, port.Close())
+		}
+		s.reporter = newReporter(w)
+	}
 	if s.server, err = s.protocol.build(s); err != nil {
 		return nil, errors.Join(err, port.Close())
 	}
@@ -80,6 +92,10 @@ func startStandIn(name string) (*StandIn, error) {
 	s.running, stop = context.WithCancel(context.Background())
 	served := make(chan error, 1)
 	go func() { served <- s.server.serve(port) }()
+	var reporting sync.WaitGroup
+	if s.reporter != nil {
+		reporting.Go(func() { s.reporter.run(s.running) })
+	}
 	s.close = sync.OnceValue(func() error {
 		stop()
 		err := port.Close()
@@ -87,6 +103,7 @@ func startStandIn(name string) (*StandIn, error) {
 			err = errors.Join(err, cause)
 		}
 		port.users.Wait()
+		reporting.Wait()
 		if s.server.tempFile != "" {
 			err = errors.Join(err, os.Remove(s.server.tempFile))
 		}
@@ -147,7 +164,11 @@ func (s *StandIn) SetCapacity(c Capacity) { s.slots.set(c) }
 func (s *StandIn) Counts() Counts {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.counts
+	counts := s.counts
+	if s.reporter != nil {
+		counts.EventsLost = int(s.reporter.lost.Load())
+	}
+	return counts
 }
 
 // Mail returns the mail that the stand-in has taken, oldest first. Only the
