@@ -58,8 +58,11 @@ type Config struct {
 
 	Clients   map[string]Client
 	Providers map[string]Provider
-	// Priority names the providers that get mail, the preferred one first.
-	Priority []string
+	// Priority is for the mail that matches none of the Routes.
+	Priority Priority
+	Routes   []Route
+	// AllowedRecipients, unless it is empty, suppresses everyone else.
+	AllowedRecipients Addresses
 	// OverflowAfter is how long mail waits for a provider that is full before it
 	// takes the next. It may be Never.
 	OverflowAfter time.Duration
@@ -89,6 +92,8 @@ type Client struct {
 	// Keys has more than one entry while a key is being rotated.
 	Keys   []string
 	Scopes []Scope
+	// From, unless it is empty, is who the client may send as.
+	From Addresses
 	// Rate bounds the messages submitted. Its zero value means no bound.
 	Rate Limit
 	// MaxQueued bounds the client's unfinished messages. Zero means no bound.
@@ -128,6 +133,8 @@ type Provider struct {
 	StallAfter  time.Duration
 	// Limits count recipients, and have one entry for a period at most.
 	Limits []Limit
+	// Senders, unless it is empty, is who the provider may send for.
+	Senders Addresses
 	// Events is nil unless the provider's events are set up.
 	Events *Events
 

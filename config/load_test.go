@@ -105,7 +105,7 @@ func TestUnreadableFilesAreRefused(t *testing.T) {
 
 func TestMinimalFileGetsTheDefaults(t *testing.T) {
 	want := Default()
-	want.Path, want.Priority = "mailover.yaml", []string{"sendgrid"}
+	want.Path, want.Priority = "mailover.yaml", InOrder("sendgrid")
 	want.Clients["shop"] = Client{Name: "shop", Keys: []string{"k"}, Scopes: []Scope{ScopeSend}}
 	want.Providers["sendgrid"] = Provider{Name: "sendgrid", Type: "sendgrid", Timeout: DefaultTimeout, StallAfter: DefaultStallAfter}
 	check(t, "config", values(load(t, minimal, nil)), *want)
@@ -135,7 +135,7 @@ func TestEveryKeyReachesItsField(t *testing.T) {
 			Name: "news", Keys: []string{"new", "007"}, Scopes: []Scope{ScopeRead},
 			Rate: Limit{200, Second}, MaxQueued: 10, Defaults: Defaults{Urgency: "low", OnUnknown: "hold"},
 		}},
-		Priority: []string{"relay", "spare"},
+		Priority: InOrder("relay", "spare"),
 		Providers: map[string]Provider{
 			"relay": {
 				Name: "relay", Type: "smtp", Timeout: 90 * time.Second, Concurrency: 4,
@@ -227,7 +227,7 @@ func TestFromEnvIsAWholeConfiguration(t *testing.T) {
 		"SMTP2GO_USERNAME": "007", "SMTP2GO_PASSWORD": " ${a}: #b ", "SENDGRID_API_KEY": "SG.x",
 	}.env)
 	must(t, err)
-	check(t, "priority", c.Priority, []string{"sendgrid", "smtp2go", "azure"})
+	check(t, "priority", c.Priority.Names(), []string{"sendgrid", "smtp2go", "azure"})
 	check(t, "clients", c.Clients, map[string]Client{"default": {Name: "default", Keys: []string{"key"}, Scopes: []Scope{ScopeAdmin}}})
 
 	var got login

@@ -31,7 +31,7 @@ func Sandbox(path, providersYAML string, env Env) (*Config, error) {
 	if standIns == nil {
 		return nil, r.err()
 	}
-	root.remove("tls")
+	root.remove("routes", "tls")
 	root.set(standIns.child("providers"))
 	root.set(r.sandboxPriority(root.child("priority")))
 	root.set(r.sandboxClients(root.child("clients")))

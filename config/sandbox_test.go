@@ -14,7 +14,7 @@ func TestSandboxNeedsNothing(t *testing.T) {
 	must(t, err)
 	check(t, "listen", c.Listen, "127.0.0.1:8525")
 	check(t, "database", c.Database, "mailover-sandbox.db")
-	check(t, "priority", c.Priority, []string{"sendgrid", "smtp2go", "azure"})
+	check(t, "priority", c.Priority.Names(), []string{"sendgrid", "smtp2go", "azure"})
 	check(t, "clients", c.Clients, map[string]Client{"sandbox": {Name: "sandbox", Keys: []string{"sandbox"}, Scopes: []Scope{ScopeAdmin}}})
 }
 
@@ -50,7 +50,7 @@ circuit: {failures: 1}
 	check(t, "database", c.Database, "etc/real-sandbox.sqlite")
 	check(t, "clients", slices.Sorted(maps.Keys(c.Clients)), []string{"sandbox", "shop"})
 	check(t, "keys", c.Clients["shop"].Keys, []string{"${SHOP}"})
-	check(t, "priority", c.Priority, []string{"azure", "sendgrid"})
+	check(t, "priority", c.Priority.Names(), []string{"azure", "sendgrid"})
 	check(t, "providers", slices.Sorted(maps.Keys(c.Providers)), []string{"azure", "sendgrid", "smtp2go"})
 	check(t, "timeout", c.Providers["sendgrid"].Timeout, DefaultTimeout)
 	check(t, "failures", c.Circuit.Failures, 1)

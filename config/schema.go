@@ -11,7 +11,10 @@ import (
 // This file is the schema. A key exists because a line here gets it: that line
 // also puts it in the list that an unknown key's error shows.
 
-var onUnknownChoices = []string{"resend", "hold"}
+var (
+	onUnknownChoices = []string{"resend", "hold"}
+	urgencyChoices   = []string{"high", "normal", "low"}
+)
 
 // config reads a whole tree, whose variables have been expanded.
 func (r *reader) config(root *node) *Config {
@@ -27,7 +30,9 @@ func (r *reader) config(root *node) *Config {
 	c.Clients = r.clients(s.get("clients"))
 	c.Submission = r.submission(s.get("submission"), c)
 	c.Providers = r.providers(s.get("providers"))
-	c.Priority = r.priority(s.get("priority"), root.child("providers"), slices.Sorted(maps.Keys(c.Providers)))
+	c.Priority = r.mainPriority(s.get("priority"), root.child("providers"), slices.Sorted(maps.Keys(c.Providers)))
+	c.Routes = r.routes(s.get("routes"), c)
+	c.AllowedRecipients = r.addresses(s.get("allowed_recipients"))
 	r.waitOrNever(s.get("overflow_after"), &c.OverflowAfter)
 	c.Webhooks = r.webhooks(s.get("webhooks"))
 	r.circuit(s.get("circuit"), &c.Circuit)
@@ -78,6 +83,7 @@ func (r *reader) client(n *node) Client {
 	s := r.section(n)
 	c.Keys = r.keys(s.get("key"))
 	c.Scopes = r.scopes(s.get("scopes"))
+	c.From = r.addresses(s.get("from"))
 	r.limit(s.get("rate"), &c.Rate)
 	r.number(s.get("max_queued"), &c.MaxQueued, 0)
 	r.defaults(s.get("defaults"), &c.Defaults)
@@ -120,7 +126,7 @@ func (r *reader) scopes(n *node) []Scope {
 
 func (r *reader) defaults(n *node, d *Defaults) {
 	s := r.section(n)
-	r.choice(s.get("urgency"), &d.Urgency, "high", "normal", "low")
+	r.choice(s.get("urgency"), &d.Urgency, urgencyChoices...)
 	r.choice(s.get("on_unknown"), &d.OnUnknown, onUnknownChoices...)
 	s.done()
 }
@@ -146,6 +152,7 @@ func (r *reader) provider(n *node) Provider {
 	r.number(s.get("concurrency"), &p.Concurrency, 1)
 	r.duration(s.get("stall_after"), &p.StallAfter)
 	p.Limits = r.limits(s.get("limits"))
+	p.Senders = r.addresses(s.get("senders"))
 	p.Events = r.events(s.get("events"))
 	// The other keys are the adapter's to judge.
 	p.Settings = Settings{section: n, shared: s.known}
@@ -165,32 +172,6 @@ func (r *reader) limits(n *node) []Limit {
 		limits = append(limits, limit)
 	}
 	return limits
-}
-
-func (r *reader) priority(n, section *node, providers []string) []string {
-	items := n.words()
-	if len(items) == 0 && len(providers) > 1 {
-		r.fail(section, "several providers need a priority; list them, the preferred one first, like priority: [%s]",
-			strings.Join(providers, ", "))
-	}
-	if len(items) == 0 || len(providers) == 0 {
-		return providers
-	}
-	var priority []string
-	for _, item := range items {
-		text, ok := r.scalar(item)
-		switch name := fold(text); {
-		case !ok:
-		case !slices.Contains(providers, name):
-			r.fail(item, "%s is not under providers%s; add it there, or use one of %s",
-				item.shown(), didYouMean(name, providers), strings.Join(providers, ", "))
-		case slices.Contains(priority, name):
-			r.fail(item, "names %s twice; keep one of them", name)
-		default:
-			priority = append(priority, name)
-		}
-	}
-	return priority
 }
 
 func (r *reader) circuit(n *node, c *Circuit) {

@@ -48,17 +48,22 @@ func (r Recipient) toSuppress() bool { return r.listed && r.Status == RecipientP
 
 // Suppress takes the pending recipients that are on the suppression list off a
 // queued message.
-type Suppress struct{}
+type Suppress struct {
+	// Also names more to take off.
+	Also []string
+}
 
-func (Suppress) apply(c *Change) error {
+func (s Suppress) apply(c *Change) error {
 	m := c.After
 	if m.Status != Queued {
 		return illegal("a message that is %s has nobody to suppress", m.Status)
 	}
 	for i, r := range m.Recipients {
 		if r.toSuppress() {
-			m.Recipients[i].suppressed = true
 			c.listed = append(c.listed, email.Fold(r.Email))
+		}
+		if r.toSuppress() || slices.Contains(s.Also, r.Email) {
+			m.Recipients[i].suppressed = true
 		}
 	}
 	return nil

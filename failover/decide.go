@@ -35,18 +35,18 @@ func (p *policy) decide(m *deliverylog.Message, now time.Time, mayCall bool) dec
 
 	var c choice
 	if mayCall && !waitingSince.After(now) {
-		if m.Listed() {
-			return decision{steps: []deliverylog.Step{deliverylog.Suppress{}}}
+		if outsiders := p.outsiders(m); m.Listed() || len(outsiders) > 0 {
+			return decision{steps: []deliverylog.Step{deliverylog.Suppress{Also: outsiders}}}
 		}
-		c = p.choose(m, options, waitingSince, now, (*guard.Guard).Admit)
+		c = p.choose(m, options.all, waitingSince, now, (*guard.Guard).Admit)
 	}
 	switch {
 	case c.permit != nil:
 		start := deliverylog.Start{Provider: c.option.Name, Recipients: c.option.to, Skipped: c.skipped}
 		return decision{[]deliverylog.Step{start}, c}
 	case c.roundFailed:
-		for i := range options {
-			options[i].tried = false
+		for i := range options.all {
+			options.all[i].tried = false
 		}
 		wait := deliverylog.Wait{For: deliverylog.WaitBackoff, Until: now.Add(p.backoff(m.Round)), Lane: laneOf(m, options)}
 		return decision{[]deliverylog.Step{deliverylog.FailRound{}, wait}, c}
@@ -59,7 +59,7 @@ func (p *policy) decide(m *deliverylog.Message, now time.Time, mayCall bool) dec
 }
 
 // obstacle returns the step that keeps a message from every provider, if any.
-func (p *policy) obstacle(m *deliverylog.Message, options []option, now time.Time) deliverylog.Step {
+func (p *policy) obstacle(m *deliverylog.Message, options options, now time.Time) deliverylog.Step {
 	counted, unanswered := countAttempts(m.Run())
 	stop := func(reason deliverylog.Reason) deliverylog.Step { return deliverylog.Stop{Reason: reason} }
 	switch until := cmp.Or(awaitsLookupUntil(m, now), p.awaitsEventUntil(m, now)); {
@@ -71,7 +71,7 @@ func (p *policy) obstacle(m *deliverylog.Message, options []option, now time.Tim
 		return stop(deliverylog.ReasonHeld)
 	case p.Retry.MaxUnanswered > 0 && unanswered >= p.Retry.MaxUnanswered:
 		return stop(deliverylog.ReasonUnanswered)
-	case len(options) > 0 && !slices.ContainsFunc(options, func(o option) bool { return o.unfit == "" }):
+	case len(options.all) > 0 && !slices.ContainsFunc(options.all, func(o option) bool { return o.unfit == "" }):
 		return stop(deliverylog.ReasonUnfit)
 	case p.Retry.MaxAttempts > 0 && counted >= p.Retry.MaxAttempts:
 		return stop(deliverylog.ReasonAttemptsExhausted)

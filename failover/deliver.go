@@ -43,11 +43,9 @@ func (l *Loop) call(m *deliverylog.Message, mail *email.Message, d decision) del
 	p, attempt := d.option.provider, &m.Attempts[len(m.Attempts)-1]
 	ctx, cancel := context.WithTimeout(l.callCtx, p.Timeout)
 	defer cancel()
-	result := l.safely(p, func() providers.Result {
-		return p.sender.Send(ctx, providers.Request{
-			MessageID: m.ID, AttemptID: attempt.ID(), Message: mail, Recipients: d.option.to, Tags: m.Tags, Metadata: m.Metadata,
-		})
-	})
+	request := requestOf(m, attempt)
+	request.Message = mail
+	result := l.safely(p, func() providers.Result { return p.sender.Send(ctx, request) })
 	if cause := context.Cause(ctx); errors.Is(cause, errShutdown) && result.Code == "" {
 		result.Detail = cause.Error()
 	}
@@ -65,6 +63,14 @@ func (l *Loop) call(m *deliverylog.Message, mail *email.Message, d decision) del
 		Attempt: attempt.Number, Result: result, At: now,
 		LookupAt: p.nextLookup(result, 0, now), RestUntil: effect.RestUntil,
 		Silent: silent, Notices: l.report(p, result.Reply, effect),
+	}
+}
+
+// requestOf returns an attempt's request, less the mail itself.
+func requestOf(m *deliverylog.Message, a *deliverylog.Attempt) providers.Request {
+	return providers.Request{
+		MessageID: m.ID, AttemptID: a.ID(), ProviderMessageID: a.ProviderMessageID,
+		Recipients: m.RecipientsOf(a), Tags: m.Tags, Metadata: m.Metadata,
 	}
 }
 

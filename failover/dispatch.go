@@ -122,7 +122,7 @@ func (d *dispatcher) plan(now time.Time) (claims []claim, next time.Time) {
 		}
 	}
 	order := precedence(d.loop.policy.Load().wantsProbe(now))
-	for len(open) > 0 && len(claims) < batchSize {
+	for len(open) > 0 {
 		ln := slices.MinFunc(open, func(a, b *lane) int { return order(a.due[0], b.due[0]) })
 		c, moves := d.consider(ln, now)
 		if moves {
@@ -130,8 +130,10 @@ func (d *dispatcher) plan(now time.Time) (claims []claim, next time.Time) {
 		} else {
 			next = earlier(next, c.changesAt)
 		}
-		if ln.hungry(now) {
-			break // what it has yet to read may outrank the other lanes
+		// What a lane has yet to read may outrank the other lanes for the next slot.
+		// A lane that is only being refiled takes none, and must not hold them up.
+		if c.permit != nil && ln.hungry(now) {
+			break
 		}
 		if !moves || len(ln.due) == 0 {
 			open = slices.DeleteFunc(open, func(other *lane) bool { return other == ln })
@@ -180,5 +182,10 @@ func precedence(probing bool) func(a, b *deliverylog.Message) int {
 }
 
 func (p *policy) wantsProbe(now time.Time) bool {
-	return slices.ContainsFunc(p.priority, func(provider *provider) bool { return provider.guard.WantsProbe(now) })
+	for _, provider := range p.providers {
+		if provider.guard.WantsProbe(now) {
+			return true
+		}
+	}
+	return false
 }

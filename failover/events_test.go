@@ -208,10 +208,10 @@ func TestDemotedProviderKeepsATrickleAndReturns(t *testing.T) {
 		}
 		equal(t, "calls in the trickle", len(g.a.seen())-3, 3)
 
-		g.cfg.Priority = []string{"a"}
+		g.cfg.Priority = config.InOrder("a")
 		g.reload()
 		g.expect(g.submit(), "a:accepted → sent")
-		g.cfg.Priority = []string{"a", "b"}
+		g.cfg.Priority = config.InOrder("a", "b")
 		g.reload()
 		g.event(trickle, providers.Delivered, "")
 		pass(time.Second)

@@ -33,7 +33,7 @@ func TestTrafficLeavesAFailingPrimaryAndReturns(t *testing.T) {
 
 func TestOutageBurnsOnlyProbesAndEndsInARamp(t *testing.T) {
 	scenario(t, func(t *testing.T, g *gateway) {
-		g.cfg.Priority = []string{"a"}
+		g.cfg.Priority = config.InOrder("a")
 		g.a.set(down)
 		for range 5 {
 			g.submit()
@@ -94,7 +94,7 @@ func TestHungPrimaryCostsSecondsAndItsCallsKeepTheirTimeout(t *testing.T) {
 
 func TestStalledProviderIsStillBetterThanNone(t *testing.T) {
 	scenario(t, func(_ *testing.T, g *gateway) {
-		g.cfg.Priority = []string{"a", "b"}
+		g.cfg.Priority = config.InOrder("a", "b")
 		g.a.set(hung)
 		g.submit()
 		pass(4 * time.Second)
@@ -154,7 +154,7 @@ func TestSpentQuotaOverflowsAtOnceAndSurvivesARestart(t *testing.T) {
 
 func TestRateLimitPacesMailAndSurvivesARestart(t *testing.T) {
 	scenario(t, func(t *testing.T, g *gateway) {
-		g.cfg.Priority = []string{"a"}
+		g.cfg.Priority = config.InOrder("a")
 		g.provider("a", limit(3, config.Minute))
 		g.submitMany(7)
 		pass(30 * time.Second)
@@ -196,7 +196,7 @@ func TestUrgentMailPassesBulkAndFindsASlotFree(t *testing.T) {
 
 func TestMailThatWaitsForOneProviderBlocksNoOther(t *testing.T) {
 	scenario(t, func(t *testing.T, g *gateway) {
-		g.cfg.Priority = []string{"a", "b"}
+		g.cfg.Priority = config.InOrder("a", "b")
 		g.b.fit = func(s email.Shape) error {
 			if len(s.Recipients) > 1 {
 				return errors.New("too many")
@@ -213,7 +213,7 @@ func TestMailThatWaitsForOneProviderBlocksNoOther(t *testing.T) {
 
 func TestBadMessagesAreHeldToTheRetryBudget(t *testing.T) {
 	scenario(t, func(t *testing.T, g *gateway) {
-		g.cfg.Priority = []string{"a"}
+		g.cfg.Priority = config.InOrder("a")
 		g.a.set(func(ctx context.Context, r providers.Request) providers.Result {
 			if r.Message.Subject == "bad" {
 				return down(ctx, r)

@@ -47,11 +47,11 @@ var (
 
 // fake is a provider that records its calls.
 type fake struct {
-	mu             sync.Mutex
-	send, resolve  behaviour
-	fit            func(email.Shape) error
-	calls, lookups []fakeCall
-	inFlight, peak int
+	mu                    sync.Mutex
+	send, resolve, repeat behaviour
+	fit                   func(email.Shape) error
+	calls, lookups        []fakeCall
+	inFlight, peak        int
 }
 
 type fakeCall struct {
@@ -104,6 +104,15 @@ func (f resolvingFake) Resolve(ctx context.Context, r providers.Request) provide
 	return f.resolve(ctx, r)
 }
 
+type repeatingFake struct{ *fake }
+
+func (f repeatingFake) Repeat(ctx context.Context, r providers.Request) providers.Result {
+	f.mu.Lock()
+	f.lookups = append(f.lookups, fakeCall{r, time.Now()})
+	f.mu.Unlock()
+	return f.repeat(ctx, r)
+}
+
 // gateway is a loop and its log, with the providers a, b and c in that order.
 type gateway struct {
 	*Loop
@@ -129,8 +138,8 @@ func newGateway(t *testing.T) *gateway {
 		t: t, path: filepath.Join(t.TempDir(), "log.db"), cfg: *config.Default(),
 		a: &fake{send: up}, b: &fake{send: up}, c: &fake{send: up},
 	}
-	g.cfg.Priority, g.cfg.Providers = []string{"a", "b", "c"}, map[string]config.Provider{}
-	for _, name := range g.cfg.Priority {
+	g.cfg.Priority, g.cfg.Providers = config.InOrder("a", "b", "c"), map[string]config.Provider{}
+	for _, name := range g.cfg.Priority.Names() {
 		g.cfg.Providers[name] = config.Provider{Name: name, Timeout: config.DefaultTimeout, StallAfter: config.DefaultStallAfter}
 	}
 	g.options = Options{
@@ -141,6 +150,8 @@ func newGateway(t *testing.T) *gateway {
 			switch {
 			case f == nil:
 				return nil, fmt.Errorf("no such type")
+			case f.repeat != nil:
+				return repeatingFake{f}, nil
 			case f.resolve != nil:
 				return resolvingFake{f}, nil
 			}

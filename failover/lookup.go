@@ -17,6 +17,8 @@ const (
 	// awaitedLookups is how many of the look-ups of an unknown attempt its
 	// message waits for. The rest can still settle it afterwards.
 	awaitedLookups = 2
+	// repeatWithin is how long a provider is trusted to remember a request.
+	repeatWithin = 12 * time.Hour
 )
 
 // lookupDelays gives the wait before each look-up. There are few, because Azure
@@ -31,6 +33,10 @@ var lookupDelays = map[providers.Outcome][]time.Duration{
 func (p *provider) nextLookup(result providers.Result, done int, now time.Time) time.Time {
 	_, canAsk := p.sender.(providers.Resolver)
 	delays := lookupDelays[result.Outcome]
+	// A repeat may send the mail, so it is made only while the message waits for it.
+	if _, canRepeat := p.sender.(providers.Repeater); canRepeat && result.Outcome == providers.Unknown {
+		canAsk = done < awaitedLookups
+	}
 	if !canAsk || done >= len(delays) || result.Outcome == providers.Accepted && !result.Provisional {
 		return time.Time{}
 	}
@@ -144,13 +150,8 @@ func (k *lookupLoop) ask(ctx context.Context, p *provider, m *deliverylog.Messag
 	k.mu.Lock()
 	restUntil := k.restUntil[p.Name]
 	k.mu.Unlock()
-	if resolver, ok := p.sender.(providers.Resolver); ok && !time.Now().Before(restUntil) {
-		ctx, cancel := context.WithTimeout(ctx, min(lookupTimeout, p.Timeout))
-		defer cancel()
-		request := providers.Request{
-			MessageID: m.ID, AttemptID: a.ID(), ProviderMessageID: a.ProviderMessageID, Recipients: m.RecipientsOf(a),
-		}
-		result = k.loop.safely(p, func() providers.Result { return resolver.Resolve(ctx, request) })
+	if !time.Now().Before(restUntil) {
+		result = k.loop.safely(p, func() providers.Result { return k.loop.inquire(ctx, p, m, a) })
 	}
 
 	now := time.Now()
@@ -170,4 +171,35 @@ func (k *lookupLoop) ask(ctx context.Context, p *provider, m *deliverylog.Messag
 		next = restUntil
 	}
 	return result, next
+}
+
+// inquire puts the question in whichever way the provider allows.
+func (l *Loop) inquire(ctx context.Context, p *provider, m *deliverylog.Message, a *deliverylog.Attempt) providers.Result {
+	ctx, cancel := context.WithTimeout(ctx, min(lookupTimeout, p.Timeout))
+	defer cancel()
+	request := requestOf(m, a)
+	switch sender := p.sender.(type) {
+	case providers.Resolver:
+		return sender.Resolve(ctx, request)
+	case providers.Repeater:
+		var err error
+		if request.Message, err = l.opts.Log.Content(ctx, m); err != nil || !l.mayRepeat(p, m, a) {
+			break
+		}
+		result := sender.Repeat(ctx, request)
+		if result.Outcome != providers.Accepted {
+			return providers.Result{RetryAfter: result.RetryAfter} // a refusal now says nothing of the first time
+		}
+		return result
+	}
+	return providers.Result{}
+}
+
+// mayRepeat applies what would forbid a call, since a repeat may turn out to be one.
+func (l *Loop) mayRepeat(p *provider, m *deliverylog.Message, a *deliverylog.Attempt) bool {
+	now := time.Now()
+	status := p.guard.Status(now)
+	return m.WaitingFor == deliverylog.WaitConfirmation && a.Number == len(m.Attempts) && len(m.Run()) > 0 &&
+		now.Before(m.ExpiresAt) && now.Sub(a.StartedAt) < repeatWithin &&
+		!m.Listed() && len(l.policy.Load().outsiders(m)) == 0 && !status.Paused && status.RestUntil.IsZero()
 }

@@ -50,7 +50,7 @@ func (l *Loop) Waiting(m *deliverylog.Message) (deliverylog.WaitingFor, time.Tim
 		return m.WaitingFor, m.DueAt
 	}
 	soon := false
-	c := p.choose(m, p.options(m), m.DueAt, now, func(g *guard.Guard, ask guard.Ask, now time.Time) (*guard.Permit, guard.Refusal) {
+	c := p.choose(m, p.options(m).all, m.DueAt, now, func(g *guard.Guard, ask guard.Ask, now time.Time) (*guard.Permit, guard.Refusal) {
 		refusal := g.Check(ask, now)
 		soon = soon || refusal.Reason == "" || refusal.Reason == deliverylog.SkipFull
 		return nil, refusal

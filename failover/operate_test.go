@@ -39,7 +39,7 @@ func TestCancelWorksOnlyBeforeTheCall(t *testing.T) {
 
 func TestRetryStartsAfreshButKeepsTheClientsDeadline(t *testing.T) {
 	scenario(t, func(t *testing.T, g *gateway) {
-		g.cfg.Priority = []string{"a"}
+		g.cfg.Priority = config.InOrder("a")
 		g.a.set(answer(reply(providers.Unfit, "403")))
 		id, brief := g.submit(), g.submit(expiresIn(time.Hour))
 		g.a.set(up)
@@ -83,11 +83,11 @@ func TestOperatorSettlesUncertainMail(t *testing.T) {
 
 func TestReloadMovesQueuedMailAndKeepsState(t *testing.T) {
 	scenario(t, func(t *testing.T, g *gateway) {
-		g.cfg.Priority = []string{"a"}
+		g.cfg.Priority = config.InOrder("a")
 		g.a.set(answer(reply(providers.AccountError, "401")))
 		g.submit()
 		id := g.submit()
-		g.cfg.Priority = []string{"c", "a"}
+		g.cfg.Priority = config.InOrder("c", "a")
 		g.reload()
 		g.expect(id, "c:accepted → sent")
 		equal(t, "circuit of an unchanged provider", g.status("a").Circuit, CircuitOpen)
@@ -102,7 +102,7 @@ func TestFailedReloadChangesNothing(t *testing.T) {
 	scenario(t, func(t *testing.T, g *gateway) {
 		g.start()
 		broken := g.cfg
-		broken.Priority, broken.Providers = []string{"z"}, map[string]config.Provider{"z": {Name: "z"}}
+		broken.Priority, broken.Providers = config.InOrder("z"), map[string]config.Provider{"z": {Name: "z"}}
 		if g.Reload(t.Context(), &broken) == nil {
 			t.Error("a provider that cannot be built was put in force")
 		}
@@ -112,7 +112,7 @@ func TestFailedReloadChangesNothing(t *testing.T) {
 
 func TestPauseSurvivesARestart(t *testing.T) {
 	scenario(t, func(t *testing.T, g *gateway) {
-		g.cfg.Priority = []string{"a"}
+		g.cfg.Priority = config.InOrder("a")
 		g.start()
 		_, err := g.SetPaused(t.Context(), "a", true)
 		g.must(err)
@@ -155,7 +155,7 @@ func TestQueueBoundsHoldAcrossARestart(t *testing.T) {
 
 func TestMessagesSubmittedTogetherAreAllTakenOrNone(t *testing.T) {
 	scenario(t, func(t *testing.T, g *gateway) {
-		g.cfg.Priority = []string{"a"}
+		g.cfg.Priority = config.InOrder("a")
 		g.provider("a", limit(1, config.Hour))
 		keyed := submission(sendIn(time.Hour), func(s *deliverylog.Submission) { s.IdempotencyKey = "k" })
 		g.must(g.try(keyed)[0].Err)

@@ -27,24 +27,25 @@ type option struct {
 	suspicion deliverylog.SkipReason
 }
 
-// options lists the providers that a message may use, the preferred one first.
-func (p *policy) options(m *deliverylog.Message) []option {
-	candidates := p.priority
-	if m.Via != "" {
-		candidates = nil
-		// If it has been removed, the message waits for it to be put back.
-		if via := p.providers[m.Via]; via != nil {
-			candidates = []*provider{via}
-		}
-	}
-	pending := m.Pending()
-	options := make([]option, len(candidates))
+// options are the providers that a message may use, the preferred one first.
+type options struct {
+	all []option
+	// route tells them from the same providers as other mail would use them.
+	route []string
+}
+
+func (p *policy) options(m *deliverylog.Message) options {
+	candidates, route := p.route(m)
+	pending, mayUseFrom := m.Pending(), p.Clients[m.Client].From.Allow(m.From.Email)
+	all := make([]option, len(candidates))
 	for i, candidate := range candidates {
 		o := option{provider: candidate, tried: hadTurn(m.ThisRound(), candidate.Name), repeat: hadTurn(m.Run(), candidate.Name)}
-		o.to, o.unfit = candidate.fit(m, pending)
-		options[i] = o
+		if o.to, o.unfit = candidate.fit(m, pending); !mayUseFrom {
+			o.to, o.unfit = nil, "the client may not send from this address"
+		}
+		all[i] = o
 	}
-	return options
+	return options{all, append(route, "rules="+p.rules)}
 }
 
 // hadTurn ignores rejections, after which the other recipients go on at once.
@@ -60,6 +61,9 @@ func hadTurn(attempts []deliverylog.Attempt, provider string) bool {
 // fit returns the pending recipients that the provider might take, or why it
 // will take none.
 func (p *provider) fit(m *deliverylog.Message, pending []email.Recipient) (to []email.Recipient, unfit string) {
+	if !p.Senders.Allow(m.From.Email) {
+		return nil, "the sender is not among its senders"
+	}
 	refused := map[string]bool{}
 	for _, a := range m.Run() {
 		for _, r := range a.Recipients {
@@ -96,15 +100,12 @@ const confirmationLane deliverylog.Lane = "confirmation"
 // laneOf names all that decides whether a message can go now, so that in one lane
 // nothing can go if the first cannot. It leaves out the order of the providers:
 // a change of priority moves no mail.
-func laneOf(m *deliverylog.Message, options []option) deliverylog.Lane {
-	parts := []string{string(m.Urgency), "wear=" + strconv.Itoa(wear(m))}
-	if m.Via != "" {
-		parts = append(parts, "via="+m.Via)
-	}
+func laneOf(m *deliverylog.Message, options options) deliverylog.Lane {
+	parts := append([]string{string(m.Urgency), "wear=" + strconv.Itoa(wear(m))}, options.route...)
 	if m.Shape(nil).Size >= guard.LargeSize {
 		parts = append(parts, "large")
 	}
-	for _, o := range options {
+	for _, o := range options.all {
 		switch {
 		case o.unfit != "":
 			parts = append(parts, "unfit="+o.Name)

@@ -18,7 +18,7 @@ import (
 type policy struct {
 	*config.Config
 	providers map[string]*provider
-	priority  []*provider
+	rules     string // see rulesDigest
 	jitter    guard.Jitter
 	startedAt time.Time // of the loop
 }
@@ -52,7 +52,7 @@ func (l *Loop) Reload(ctx context.Context, cfg *config.Config) error {
 	l.admin.Lock()
 	defer l.admin.Unlock()
 	old := l.policy.Load()
-	next := &policy{Config: cfg, providers: map[string]*provider{}, jitter: l.opts.jitter, startedAt: old.startedAt}
+	next := &policy{Config: cfg, providers: map[string]*provider{}, jitter: l.opts.jitter, startedAt: old.startedAt, rules: rulesDigest(cfg)}
 	for _, name := range slices.Sorted(maps.Keys(cfg.Providers)) {
 		p, err := l.prepare(ctx, cfg.Providers[name], old.providers[name])
 		if err != nil {
@@ -60,9 +60,6 @@ func (l *Loop) Reload(ctx context.Context, cfg *config.Config) error {
 			return err
 		}
 		next.providers[name] = p
-	}
-	for _, name := range cfg.Priority {
-		next.priority = append(next.priority, next.providers[name])
 	}
 
 	for name, p := range next.providers {

@@ -25,7 +25,7 @@ const (
 type ProviderStatus struct {
 	Name string
 	Type string
-	// Rank counts from 1 in the priority. It is 0 for a provider left out of it.
+	// Rank counts from 1 in the main priority. It is 0 for a provider left out of it.
 	Rank int
 
 	Circuit Circuit
@@ -59,12 +59,13 @@ type LimitStatus struct {
 // Providers returns every provider's state: in order of priority, then the rest.
 func (l *Loop) Providers() []ProviderStatus {
 	p, now := l.policy.Load(), time.Now()
+	ranked := p.Priority.Names()
 	all := make([]ProviderStatus, 0, len(p.providers))
-	for _, name := range p.Priority {
+	for _, name := range ranked {
 		all = append(all, p.status(name, now))
 	}
 	for _, name := range slices.Sorted(maps.Keys(p.providers)) {
-		if !slices.Contains(p.Priority, name) {
+		if !slices.Contains(ranked, name) {
 			all = append(all, p.status(name, now))
 		}
 	}
@@ -75,7 +76,10 @@ func (p *policy) status(name string, now time.Time) ProviderStatus {
 	provider := p.providers[name]
 	g := provider.guard.Status(now)
 	s := ProviderStatus{
-		Name: name, Type: provider.Type, Rank: slices.Index(p.Priority, name) + 1,
+		Name: name, Type: provider.Type,
+		Rank: 1 + slices.IndexFunc(p.Priority, func(rank config.Rank) bool {
+			return slices.ContainsFunc(rank, func(s config.Share) bool { return s.Provider == name })
+		}),
 		Circuit: Circuit(g.Circuit), OpenUntil: g.OpenUntil, RestUntil: g.RestUntil, Paused: g.Paused, Stalled: g.Stalled,
 		Tracked: provider.Events != nil, UnconfirmedSince: g.SilentSince,
 		InFlight: g.InFlight, WorkingLimit: g.WorkingLimit, Concurrency: provider.Concurrency, RetryTokens: g.Tokens,

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/mailover/mailover/config"
 	"github.com/mailover/mailover/deliverylog"
 	"github.com/mailover/mailover/email"
 	"github.com/mailover/mailover/providers"
@@ -57,7 +58,7 @@ func TestAttemptIsStoredBeforeItsCall(t *testing.T) {
 
 func TestFailedRoundsBackOffUpToTheCap(t *testing.T) {
 	scenario(t, func(t *testing.T, g *gateway) {
-		g.cfg.Priority, g.cfg.Retry.MaxDelay = []string{"a", "b"}, 8*time.Second
+		g.cfg.Priority, g.cfg.Retry.MaxDelay = config.InOrder("a", "b"), 8*time.Second
 		g.a.set(down)
 		g.b.set(down)
 		start := time.Now()
@@ -135,7 +136,7 @@ func TestUnfitProviderCostsNoAttemptAndIsNotAskedAgain(t *testing.T) {
 
 func TestMaxAttemptsIgnoresAccountErrors(t *testing.T) {
 	scenario(t, func(_ *testing.T, g *gateway) {
-		g.cfg.Priority, g.cfg.Retry.MaxAttempts = []string{"a"}, 2
+		g.cfg.Priority, g.cfg.Retry.MaxAttempts = config.InOrder("a"), 2
 		g.a.set(answer(reply(providers.AccountError, "401")))
 		id := g.submit()
 		pass(6 * time.Second)
@@ -159,7 +160,7 @@ func TestScheduledMailWaitsAndItsExpiryCountsFromThen(t *testing.T) {
 
 func TestMailExpiresEvenBehindABlockedHead(t *testing.T) {
 	scenario(t, func(t *testing.T, g *gateway) {
-		g.cfg.Priority = []string{"a"}
+		g.cfg.Priority = config.InOrder("a")
 		g.start()
 		_, err := g.SetPaused(t.Context(), "a", true)
 		g.must(err)

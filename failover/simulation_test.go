@@ -131,7 +131,7 @@ func newSimulation(t *testing.T, seed uint64, fault plant) *simulation {
 	}
 	s.cfg.Retry.GiveUpAfter = time.Hour
 	limits := [][]config.Limit{nil, {{Count: 4, Period: config.Second}}, {{Count: 40, Period: config.Minute}}, {{Count: 120, Period: config.Day}}}
-	for _, name := range s.cfg.Priority {
+	for _, name := range s.cfg.Priority.Names() {
 		s.provider(name, func(p *config.Provider) {
 			p.Concurrency, p.Timeout, p.Limits = 1+s.script.IntN(5), 10*time.Second, limits[s.script.IntN(len(limits))]
 			if name == "a" && seed%2 == 1 {
@@ -176,8 +176,11 @@ func (s *simulation) event() {
 	case n < 86:
 		_, _ = s.Retry(ctx, s.get(s.ids[pick(len(s.ids))]), RetryOptions{})
 	case n < 91:
-		s.cfg.Priority = []string{"a", "b", "c"}
+		s.cfg.Priority = config.InOrder("a", "b", "c")
 		s.script.Shuffle(3, func(i, j int) { s.cfg.Priority[i], s.cfg.Priority[j] = s.cfg.Priority[j], s.cfg.Priority[i] })
+		s.cfg.Routes = []config.Route{{
+			Match: config.Match{Urgencies: []string{"high"}}, Priority: config.Priority{slices.Concat(s.cfg.Priority[1:]...)},
+		}}[:pick(2)]
 		s.cfg.Priority = s.cfg.Priority[:1+pick(3)]
 		s.reload()
 	case n < 94:

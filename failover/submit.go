@@ -113,8 +113,9 @@ func (l *Loop) admit(s deliverylog.Submission) (*deliverylog.Change, error) {
 
 func (p *policy) unfitError(m *deliverylog.Message, s deliverylog.Submission) *UnfitError {
 	e := &UnfitError{}
-	for _, o := range p.options(m) {
+	for _, o := range p.options(m).all {
 		_, why := o.fit(m, s.Mail.Recipients())
+		why = cmp.Or(why, o.unfit)
 		e.Skipped = append(e.Skipped, deliverylog.Skip{Provider: o.Name, Reason: deliverylog.SkipUnfit, Detail: why})
 	}
 	return e

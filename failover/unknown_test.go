@@ -2,9 +2,11 @@ package failover
 
 import (
 	"context"
+	"reflect"
 	"testing"
 	"time"
 
+	"github.com/mailover/mailover/config"
 	"github.com/mailover/mailover/deliverylog"
 	"github.com/mailover/mailover/providers"
 )
@@ -29,7 +31,7 @@ func TestTimeoutIsResentAndFlaggedOrHeld(t *testing.T) {
 
 func TestCopiesAreBoundedByMaxUnanswered(t *testing.T) {
 	scenario(t, func(t *testing.T, g *gateway) {
-		g.cfg.Priority, g.cfg.Retry.MaxUnanswered = []string{"a"}, 2
+		g.cfg.Priority, g.cfg.Retry.MaxUnanswered = config.InOrder("a"), 2
 		g.a.set(hung)
 		id := g.submit()
 		pass(time.Hour)
@@ -44,7 +46,7 @@ func TestCopiesAreBoundedByMaxUnanswered(t *testing.T) {
 
 func TestMailInDoubtNeverEndsFailedOrCanceled(t *testing.T) {
 	scenario(t, func(t *testing.T, g *gateway) {
-		g.cfg.Priority = []string{"a"}
+		g.cfg.Priority = config.InOrder("a")
 		g.a.set(answer(reply(providers.Unknown, "502")))
 		expiring, canceled := g.submit(expiresIn(100*time.Millisecond)), g.submit()
 		_, err := g.Cancel(t.Context(), g.get(canceled))
@@ -130,6 +132,30 @@ func TestLookupsAreFewAndObeyRetryAfter(t *testing.T) {
 		g.expect(id, "a:accepted → sent")
 		equal(t, "look-ups", len(g.a.lookups), 3)
 		equal(t, "pause", g.a.lookups[1].at.Sub(g.a.lookups[0].at), time.Minute)
+	})
+}
+
+func TestRepeatOfTheSameRequestSettlesAnUnknown(t *testing.T) {
+	scenario(t, func(t *testing.T, g *gateway) {
+		g.a.send, g.a.repeat = hung, up
+		id := g.submit(hold, tag("receipt"))
+		pass(30 * time.Second)
+		g.expect(id, "a:unknown>accepted → sent")
+		equal(t, "same request", reflect.DeepEqual(g.a.lookups[0].Request, g.a.seen()[0].Request), true)
+	})
+}
+
+func TestRefusedRepeatProvesNothingAndNoneFollowsACancelOrAResend(t *testing.T) {
+	scenario(t, func(t *testing.T, g *gateway) {
+		g.a.send, g.a.repeat = hung, down
+		resent, canceled := g.submit(), g.submit()
+		pass(31 * time.Second)
+		_, err := g.Cancel(t.Context(), g.get(canceled))
+		g.must(err)
+		pass(time.Hour)
+		g.expect(resent, "a:unknown b:accepted → sent flagged")
+		g.expect(canceled, "a:unknown → uncertain canceled")
+		equal(t, "repeats", len(g.a.lookups), 3)
 	})
 }
 

@@ -30,6 +30,14 @@ type Resolver interface {
 	Resolve(context.Context, Request) Result
 }
 
+// Repeater is a Sender whose provider knows a request that it has had before.
+type Repeater interface {
+	// Repeat offers an attempt's request again, such that the provider sends at most
+	// one mail for the two, if they are at most half a day apart. Only an Outcome of
+	// Accepted says anything about the attempt.
+	Repeat(context.Context, Request) Result
+}
+
 // Sizer is a Sender whose provider suits another number of simultaneous calls
 // than the usual default. The operator's own setting overrides it.
 type Sizer interface {

@@ -8,7 +8,6 @@ import (
 	"log/slog"
 	"net"
 	"os"
-	"strings"
 	"syscall"
 
 	"golang.org/x/sync/errgroup"
@@ -69,7 +68,7 @@ func (g *gateway) open(ctx context.Context) (err error) {
 	g.server = api.New(options)
 
 	g.logger.Info("listening", "url", g.url(), "database", g.started.Database,
-		"priority", strings.Join(g.started.Priority, ","), "config", sourceOf(g.started), "version", buildVersion())
+		"priority", g.started.Priority.String(), "config", sourceOf(g.started), "version", buildVersion())
 	return nil
 }
 

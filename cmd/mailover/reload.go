@@ -30,7 +30,7 @@ func (g *gateway) reload(ctx context.Context, cfg *config.Config) error {
 	if err := g.loop.Reload(ctx, cfg); err != nil {
 		return err
 	}
-	g.logger.Info("configuration reloaded", "config", sourceOf(cfg), "priority", strings.Join(cfg.Priority, ","))
+	g.logger.Info("configuration reloaded", "config", sourceOf(cfg), "priority", cfg.Priority.String())
 	if keys := needRestart(g.started, cfg); len(keys) > 0 {
 		g.logger.Warn("some changes need a restart", "keys", strings.Join(keys, ","))
 	}

@@ -80,7 +80,7 @@ func inBubble(t *testing.T, test func(*gateway)) {
 func (g *gateway) start(senders ...providers.Sender) {
 	for i := range senders {
 		name := string(rune('a' + i))
-		g.config.Priority = append(g.config.Priority, name)
+		g.config.Priority = append(g.config.Priority, config.InOrder(name)...)
 		g.config.Providers[name] = config.Provider{
 			Name: name, Timeout: time.Minute, StallAfter: time.Minute, Concurrency: 1,
 			Limits: []config.Limit{{Count: 1000, Period: config.Day}},

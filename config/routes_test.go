@@ -1,0 +1,60 @@
+package config
+
+import (
+	"strings"
+	"testing"
+)
+
+const routed = `
+clients: {shop: {key: k, from: "*@Bücher.example, Ann@example.com"}}
+providers: {a: {senders: ["*"]}, b: {}, c: {}}
+`
+
+func TestRoutesAndWeightsAsPeopleWriteThem(t *testing.T) {
+	c, err := tryLoad(t, routed+`
+priority: [{A: 95, b: 5}, c]
+allowed_recipients: "*@example.com"
+routes:
+  - match: {From: " *@BILLING.example.com", tag: "a, b", client: SHOP, urgency: [High, low]}
+    priority: b, a
+`, vars{})
+	must(t, err)
+	check(t, "priority", c.Priority.String(), "a:95+b:5,c")
+	check(t, "from", c.Clients["shop"].From, Addresses{"*@xn--bcher-kva.example", "ann@example.com"})
+	check(t, "senders", c.Providers["a"].Senders, Addresses{"*@*"})
+	check(t, "allowed", c.AllowedRecipients, Addresses{"*@example.com"})
+	check(t, "routes", c.Routes, []Route{{
+		Match:    Match{From: Addresses{"*@billing.example.com"}, Tags: []string{"a, b"}, Clients: []string{"SHOP"}, Urgencies: []string{"high", "low"}},
+		Priority: InOrder("b", "a"),
+	}})
+}
+
+func TestMistakesInRoutesAreNamed(t *testing.T) {
+	for text, want := range map[string]string{
+		`[{priority: [a]}]`:                                "would catch all mail",
+		`[{match: {tag: x}}]`:                              "names no provider",
+		`[{match: {from: example.com}, priority: [a]}]`:    "is not an address or a pattern",
+		`[{match: {client: shpo}, priority: [a]}]`:         "is not under clients",
+		`[{match: {subject: x}, priority: [a]}]`:           "unknown key",
+		`[{match: {tag: x}, priority: [{a: 1, z: 1}]}]`:    `"z" is not under providers`,
+		`[{match: {tag: x}, priority: [{a: 1, b: }]}]`:     "has no weight",
+		`[{match: {tag: x}, priority: [{a: 9%, b: 1}]}]`:   "is not a whole number",
+		`[{match: {tag: x}, priority: [{a: 1, b: 1}, a]}]`: "names a twice",
+	} {
+		_, err := tryLoad(t, routed+"priority: [a]\nroutes: "+text, vars{})
+		if err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), ".yaml:5:") {
+			t.Errorf("%s: got %v, want %q on line 5", text, err, want)
+		}
+	}
+}
+
+func TestPatternsFitWholeAddressesInAnyCase(t *testing.T) {
+	patterns := Addresses{"*@example.com", "no-reply+*@*.example.org", "a*a@x.test"}
+	for address, want := range map[string]bool{
+		"Ann@EXAMPLE.com": true, "a/b?[c@example.com": true, "no-reply+1@eu.mail.example.org": true, "aa@x.test": true,
+		"ann@example.com.evil.test": false, "ann@notexample.com": false, "ann@sub.example.com": false,
+		`"ann@example.com"@evil.test`: false, "no-reply+1@example.org": false, "a@x.test": false,
+	} {
+		check(t, address, patterns.Allow(address), want)
+	}
+}

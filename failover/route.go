@@ -1,0 +1,108 @@
+package failover
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/binary"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/mailover/mailover/config"
+	"github.com/mailover/mailover/deliverylog"
+)
+
+// route returns the providers that a message may use, the preferred one first, and
+// the words by which its lane differs from that of mail with other choices.
+func (p *policy) route(m *deliverylog.Message) (candidates []*provider, words []string) {
+	if m.Via != "" {
+		// If it has been removed, the message waits for it to be put back.
+		if via := p.providers[m.Via]; via != nil {
+			candidates = []*provider{via}
+		}
+		return candidates, []string{"via=" + m.Via}
+	}
+	priority := p.Priority
+	if i := slices.IndexFunc(p.Routes, func(r config.Route) bool { return matches(r.Match, m) }); i >= 0 {
+		priority, words = p.Routes[i].Priority, append(words, "route="+strconv.Itoa(i+1))
+	}
+	for _, rank := range priority {
+		drawn := draw(rank, m.ID)
+		for i, share := range drawn {
+			candidates = append(candidates, p.providers[share.Provider])
+			if i < len(drawn)-1 {
+				words = append(words, fmt.Sprintf("drew%d=%s", i+1, share.Provider))
+			}
+		}
+	}
+	return candidates, words
+}
+
+func matches(match config.Match, m *deliverylog.Message) bool {
+	anyOf := func(wanted []string, have ...string) bool {
+		return len(wanted) == 0 || slices.ContainsFunc(wanted, func(want string) bool {
+			return slices.ContainsFunc(have, func(h string) bool { return strings.EqualFold(h, want) })
+		})
+	}
+	return match.From.Allow(m.From.Email) &&
+		anyOf(match.Tags, m.Tags...) && anyOf(match.Clients, m.Client) && anyOf(match.Urgencies, string(m.Urgency)) &&
+		!slices.ContainsFunc(m.Recipients, func(r deliverylog.Recipient) bool { return !match.To.Allow(r.Email) })
+}
+
+// draw orders a rank for one message, each provider coming first in proportion to
+// its weight. The lot falls by the message's id, so it is the same every time, and
+// mail that drew a slow provider can wait in a lane of its own.
+func draw(rank config.Rank, id string) config.Rank {
+	if len(rank) < 2 {
+		return rank
+	}
+	// The least of exponential variables is each with odds in proportion to its rate.
+	lot := func(s config.Share) float64 {
+		sum := sha256.Sum256([]byte(id + s.Provider))
+		uniform := (float64(binary.BigEndian.Uint32(sum[:])) + 0.5) / (1 << 32)
+		return -math.Log(uniform) / float64(s.Weight)
+	}
+	return slices.SortedStableFunc(slices.Values(rank), func(a, b config.Share) int { return cmp.Compare(lot(a), lot(b)) })
+}
+
+// rulesDigest stands for the settings that sort mail into lanes. It is part of each
+// lane's name, so when they change, even across a restart, no head belongs to its
+// lane any more, and the dispatcher refiles the lane batch by batch. A plain
+// change of order is not among them, and moves nothing.
+func rulesDigest(cfg *config.Config) string {
+	digest := sha256.New()
+	shared := func(priority config.Priority) {
+		for _, rank := range priority {
+			if len(rank) > 1 {
+				fmt.Fprintln(digest, rank)
+			}
+		}
+	}
+	shared(cfg.Priority)
+	for _, route := range cfg.Routes {
+		fmt.Fprintln(digest, route.Match)
+		shared(route.Priority)
+	}
+	for _, name := range slices.Sorted(maps.Keys(cfg.Providers)) {
+		fmt.Fprintln(digest, name, cfg.Providers[name].Type, cfg.Providers[name].Senders)
+	}
+	for _, name := range slices.Sorted(maps.Keys(cfg.Clients)) {
+		if from := cfg.Clients[name].From; len(from) > 0 {
+			fmt.Fprintln(digest, name, from)
+		}
+	}
+	return fmt.Sprintf("%x", digest.Sum(nil)[:4])
+}
+
+// outsiders returns the pending recipients that allowed_recipients leaves out.
+func (p *policy) outsiders(m *deliverylog.Message) (addresses []string) {
+	for _, r := range m.Recipients {
+		if r.Status == deliverylog.RecipientPending && !p.AllowedRecipients.Allow(r.Email) {
+			addresses = append(addresses, r.Email)
+		}
+	}
+	return addresses
+}
