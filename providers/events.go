@@ -1,6 +1,7 @@
 package providers
 
 import (
+	"context"
 	"errors"
 	"net/http"
 	"time"
@@ -17,12 +18,17 @@ type Reporter interface {
 // EventParser reads one request from a provider. It is safe for concurrent use.
 type EventParser interface {
 	// ParseEvents leaves out events that are about no message or of no known
-	// type. Its error is ErrUnauthenticated, or says why the body is unreadable.
-	ParseEvents(header http.Header, body []byte) (Events, error)
+	// type. Its error is ErrUnauthenticated or ErrTryLater, or says why the body is
+	// unreadable. It may call the provider, as for a certificate, until ctx ends.
+	ParseEvents(ctx context.Context, header http.Header, body []byte) (Events, error)
 }
 
 // ErrUnauthenticated means that a request does not prove who sent it.
 var ErrUnauthenticated = errors.New("the signature is missing or wrong")
+
+// ErrTryLater means that a request could not be dealt with for now, through no
+// fault of its own, and that the provider should send it again.
+var ErrTryLater = errors.New("the request cannot be dealt with for now")
 
 // Events is what one request held.
 type Events struct {

@@ -2,6 +2,7 @@ package azure
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"net/http"
@@ -38,7 +39,7 @@ func (*sender) NewEventParser(verificationKey string) (providers.EventParser, er
 	return eventread.Unsigned(eventParser{}, verificationKey)
 }
 
-func (eventParser) ParseEvents(_ http.Header, body []byte) (providers.Events, error) {
+func (eventParser) ParseEvents(_ context.Context, _ http.Header, body []byte) (providers.Events, error) {
 	envelopes, err := eventread.Objects(body)
 	var out providers.Events
 	for _, envelope := range envelopes {

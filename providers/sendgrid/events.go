@@ -2,6 +2,7 @@ package sendgrid
 
 import (
 	"cmp"
+	"context"
 	"crypto/ecdsa"
 	"net/http"
 	"strings"
@@ -46,7 +47,7 @@ func (*sender) NewEventParser(verificationKey string) (providers.EventParser, er
 	return eventParser{key}, nil
 }
 
-func (p eventParser) ParseEvents(header http.Header, body []byte) (providers.Events, error) {
+func (p eventParser) ParseEvents(_ context.Context, header http.Header, body []byte) (providers.Events, error) {
 	if p.key != nil && !signed(p.key, header, body) {
 		return providers.Events{}, providers.ErrUnauthenticated
 	}

@@ -3,6 +3,7 @@ package smtp2go
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"maps"
@@ -41,7 +42,7 @@ func (sender) NewEventParser(verificationKey string) (providers.EventParser, err
 	return eventread.Unsigned(eventParser{}, verificationKey)
 }
 
-func (eventParser) ParseEvents(_ http.Header, body []byte) (providers.Events, error) {
+func (eventParser) ParseEvents(_ context.Context, _ http.Header, body []byte) (providers.Events, error) {
 	read := readForm
 	if start := bytes.TrimLeft(body, "\uFEFF \t\r\n"); len(start) > 0 && (start[0] == '{' || start[0] == '[') {
 		read = eventread.Objects
