@@ -36,8 +36,8 @@ func (s *Server) authorize(c *call, scopes []config.Scope) error {
 	if scopes == nil {
 		return nil
 	}
-	scheme, key, _ := strings.Cut(c.r.Header.Get("Authorization"), " ")
-	if key = strings.TrimSpace(key); !strings.EqualFold(scheme, "Bearer") || key == "" {
+	key := bearerToken(c.r)
+	if key == "" {
 		c.w.Header().Set("WWW-Authenticate", `Bearer realm="mailover"`)
 		return problem(http.StatusUnauthorized, "unauthorized", "send a client's key in the header Authorization: Bearer KEY")
 	}
@@ -50,6 +50,14 @@ func (s *Server) authorize(c *call, scopes []config.Scope) error {
 		return forbidden("this route needs " + scopePhrase(scopes))
 	}
 	return nil
+}
+
+func bearerToken(r *http.Request) string {
+	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	if !strings.EqualFold(scheme, "Bearer") {
+		return ""
+	}
+	return strings.TrimSpace(token)
 }
 
 func scopePhrase(scopes []config.Scope) string {

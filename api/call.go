@@ -15,6 +15,7 @@ import (
 
 const (
 	jsonType = "application/json"
+	mimeType = "message/rfc822"
 
 	// A client has replyGrace to read a reply, and more for a long one.
 	replyGrace   = 30 * time.Second
@@ -43,17 +44,21 @@ func (c *call) write(status int, contentType string, body any) error {
 	if err := encoder.Encode(body); err != nil {
 		return fmt.Errorf("%w: %w", errEncode, err)
 	}
+	c.writeBytes(status, contentType, text.Bytes())
+	return nil
+}
+
+func (c *call) writeBytes(status int, contentType string, body []byte) {
 	h := c.w.Header()
 	h.Set("Content-Type", contentType)
-	h.Set("Content-Length", strconv.Itoa(text.Len()))
+	h.Set("Content-Length", strconv.Itoa(len(body)))
 	h.Set("X-Content-Type-Options", "nosniff")
 	h.Set("Cache-Control", "no-store")
 
 	// Both fail only for a client that has gone, which nothing more can reach.
-	_ = http.NewResponseController(c.w).SetWriteDeadline(time.Now().Add(replyGrace + time.Duration(text.Len())*replyPerByte))
+	_ = http.NewResponseController(c.w).SetWriteDeadline(time.Now().Add(replyGrace + time.Duration(len(body))*replyPerByte))
 	c.w.WriteHeader(status)
-	_, _ = c.w.Write(text.Bytes())
-	return nil
+	_, _ = c.w.Write(body)
 }
 
 func (c *call) refuse(p *wire.Problem) {

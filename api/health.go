@@ -11,17 +11,20 @@ import (
 const readyTimeout = 5 * time.Second
 
 func (s *Server) healthOperations() []operation {
-	health := map[int]any{http.StatusOK: wire.Health{}}
 	return []operation{{
 		id: "getIndex", method: http.MethodGet, path: "/", summary: "Name the gateway and its version",
 		replies: map[int]any{http.StatusOK: wire.Index{}}, handle: s.index,
-	}, {
-		id: "getHealth", method: http.MethodGet, path: "/healthz", summary: "Check that the gateway runs",
-		replies: health, handle: healthy,
-	}, {
+	}, healthOperation(), {
 		id: "getReadiness", method: http.MethodGet, path: "/readyz", summary: "Check that the gateway can store mail",
-		replies: health, handle: s.ready,
+		replies: map[int]any{http.StatusOK: wire.Health{}}, handle: s.ready,
 	}}
+}
+
+func healthOperation() operation {
+	return operation{
+		id: "getHealth", method: http.MethodGet, path: "/healthz", summary: "Check that the gateway runs",
+		replies: map[int]any{http.StatusOK: wire.Health{}}, handle: healthy,
+	}
 }
 
 func (s *Server) index(c *call) error {

@@ -1,7 +1,10 @@
 package api
 
 import (
+	"cmp"
+	"mime"
 	"net/http"
+	"strconv"
 	"strings"
 
 	"github.com/danielgtaylor/huma/v2"
@@ -29,6 +32,7 @@ func (s *Server) messageOperations() []operation {
 			textParam("client", "Was submitted by this client."),
 			textParam("idempotency_key", "Was submitted with this key."),
 			queryParam("possible_duplicate", "May have been sent more than once.", &huma.Schema{Type: huma.TypeBoolean}),
+			queryParam("unconfirmed", "Is with a provider that took it while delivering nothing.", &huma.Schema{Type: huma.TypeBoolean}),
 		),
 		replies: map[int]any{http.StatusOK: wire.List[wire.Message]{}},
 	}, {
@@ -38,6 +42,7 @@ func (s *Server) messageOperations() []operation {
 	}, {
 		id: "getContent", method: http.MethodGet, path: "/v1/messages/{id}/content", summary: "Get a message's content",
 		scopes: needSend, handle: s.getContent,
+		params:  []*huma.Param{headerParam("Accept", mimeType+" asks for the source instead of JSON.")},
 		replies: map[int]any{http.StatusOK: wire.Content{}},
 	}}
 }
@@ -70,6 +75,7 @@ func messageFilter(q *query, cfg *config.Config) deliverylog.MessageFilter {
 		Client:            intake.AsConfigured(q.text("client"), cfg.Clients),
 		IdempotencyKey:    q.text("idempotency_key"),
 		PossibleDuplicate: q.flag("possible_duplicate"),
+		Unconfirmed:       q.flag("unconfirmed"),
 		Since:             q.time("since"),
 		Until:             q.time("until"),
 	}
@@ -96,7 +102,24 @@ func (s *Server) getContent(c *call) error {
 	if err != nil {
 		return err
 	}
+	c.w.Header().Set("Vary", "Accept")
+	if wantsSource(c.r.Header) {
+		c.w.Header().Set("Content-Disposition", `attachment; filename="`+m.ID+`.eml"`)
+		c.writeBytes(http.StatusOK, mimeType, mail.MIME())
+		return nil
+	}
 	return c.reply(http.StatusOK, showContent(mail))
+}
+
+// wantsSource reports whether Accept names MIME, and ranks JSON no higher (RFC 9110, 12.5.1).
+func wantsSource(h http.Header) bool {
+	weights := map[string]float64{}
+	for item := range strings.SplitSeq(strings.Join(h.Values("Accept"), ","), ",") {
+		if mediaType, params, err := mime.ParseMediaType(item); err == nil {
+			weights[mediaType], _ = strconv.ParseFloat(cmp.Or(params["q"], "1"), 64) // 0 if it is no number
+		}
+	}
+	return weights[mimeType] > 0 && weights[mimeType] >= weights[jsonType]
 }
 
 // visibleMessage returns the message in the path. To a client that may not see it,

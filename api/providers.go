@@ -50,7 +50,7 @@ func showProvider(p failover.ProviderStatus) wire.Provider {
 	shown := wire.Provider{
 		Name: p.Name, Type: p.Type, Rank: p.Rank,
 		Circuit: string(p.Circuit), OpenUntil: showTime(p.OpenUntil), RestUntil: showTime(p.RestUntil),
-		Paused: p.Paused, Stalled: p.Stalled,
+		Paused: p.Paused, Stalled: p.Stalled, Tracked: p.Tracked, UnconfirmedSince: showTime(p.UnconfirmedSince),
 		InFlight: p.InFlight, WorkingLimit: p.WorkingLimit, Concurrency: p.Concurrency, RetryTokens: p.RetryTokens,
 		Limits: showEach(p.Limits, func(l failover.LimitStatus) wire.Limit {
 			return wire.Limit{Count: l.Count, Period: string(l.Period), Left: l.Left}

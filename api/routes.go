@@ -40,20 +40,14 @@ var (
 )
 
 func (s *Server) route() {
-	s.router = chi.NewRouter()
-	s.router.Use(s.recoverPanics, middleware.StripSlashes, middleware.GetHead)
-	s.router.NotFound(s.endpoint(nil, func(*call) error {
-		return problem(http.StatusNotFound, "not_found", "there is no such route; /openapi.json lists them")
-	}))
-	s.router.MethodNotAllowed(s.endpoint(nil, s.refuseMethod))
-
 	operations := slices.Concat(
 		s.submitOperations(), s.messageOperations(), s.actionOperations(),
-		s.attemptOperations(), s.providerOperations(), s.healthOperations(),
+		s.attemptOperations(), s.providerOperations(), s.healthOperations(), s.eventOperations(),
+		s.sendGridOperations(), s.webhookOperations(),
 	)
-	for _, op := range operations {
-		s.router.Method(op.method, op.path, s.endpoint(op.scopes, op.serve))
-	}
+	s.router = s.newRouter(operations, "/openapi.json lists them")
+	s.eventRouter = s.newRouter(append(s.eventOperations(), healthOperation()), "this port takes only /v1/events/{provider}")
+
 	document := describe(operations, s.opts.Version)
 	s.router.Get(openAPIPath, s.endpoint(nil, func(c *call) error { return c.reply(http.StatusOK, document) }))
 	if s.opts.Metrics != nil {
@@ -65,6 +59,20 @@ func (s *Server) route() {
 			return nil
 		}))
 	}
+}
+
+// newRouter adds the hint to its answer for an unknown route.
+func (s *Server) newRouter(operations []operation, hint string) *chi.Mux {
+	router := chi.NewRouter()
+	router.Use(s.recoverPanics, middleware.StripSlashes, middleware.GetHead)
+	router.NotFound(s.endpoint(nil, func(*call) error {
+		return problem(http.StatusNotFound, "not_found", "there is no such route; "+hint)
+	}))
+	router.MethodNotAllowed(s.endpoint(nil, func(c *call) error { return refuseMethod(c, router) }))
+	for _, op := range operations {
+		router.Method(op.method, op.path, s.endpoint(op.scopes, op.serve))
+	}
+	return router
 }
 
 func (op operation) serve(c *call) error {
@@ -93,10 +101,10 @@ func (s *Server) endpoint(scopes []config.Scope, handle func(*call) error) http.
 	}
 }
 
-func (s *Server) refuseMethod(c *call) error {
+func refuseMethod(c *call, router *chi.Mux) error {
 	var allowed []string
-	for _, method := range []string{http.MethodGet, http.MethodPost} {
-		if s.router.Match(chi.NewRouteContext(), method, "/"+strings.Trim(c.r.URL.Path, "/")) {
+	for _, method := range []string{http.MethodGet, http.MethodPost, http.MethodDelete} {
+		if router.Match(chi.NewRouteContext(), method, "/"+strings.Trim(c.r.URL.Path, "/")) {
 			allowed = append(allowed, method)
 		}
 	}

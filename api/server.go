@@ -53,6 +53,11 @@ type Server struct {
 	intake  *intake.Intake
 	uploads *uploads
 	keyring atomic.Pointer[keyring]
+
+	eventRouter  *chi.Mux
+	eventUploads *uploads
+	refusals     refusals
+
 	// loggedAt is the second in which a fault of the store was last logged.
 	loggedAt atomic.Int64
 }
@@ -60,6 +65,7 @@ type Server struct {
 // New returns a server. It starts nothing.
 func New(opts Options) *Server {
 	s := &Server{opts: opts, intake: intake.New(opts.Loop, opts.Log), uploads: newUploads()}
+	s.eventUploads, s.refusals.loggedAt = newEventUploads(), map[refusalKind]time.Time{}
 	s.route()
 	return s
 }
@@ -69,11 +75,19 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) { s.router.Se
 
 // Serve answers requests on l until ctx ends. It then accepts no more, gives those
 // in progress the configured shutdown timeout, and returns nil.
-func (s *Server) Serve(ctx context.Context, l net.Listener) error {
+func (s *Server) Serve(ctx context.Context, l net.Listener) error { return s.serve(ctx, l, s) }
+
+// ServeEvents is Serve for a port that faces the internet. It answers only
+// /v1/events/{provider} and /healthz.
+func (s *Server) ServeEvents(ctx context.Context, l net.Listener) error {
+	return s.serve(ctx, l, s.eventRouter)
+}
+
+func (s *Server) serve(ctx context.Context, l net.Listener, handler http.Handler) error {
 	requests, hurry := context.WithCancelCause(context.WithoutCancel(ctx))
 	defer hurry(failover.ErrStopping)
 	server := &http.Server{
-		Handler:           s,
+		Handler:           handler,
 		BaseContext:       func(net.Listener) context.Context { return requests },
 		ReadHeaderTimeout: headerTimeout,
 		ReadTimeout:       readTimeout,

@@ -2,11 +2,13 @@ package api
 
 import (
 	"maps"
+	"slices"
 	"time"
 
 	"github.com/mailover/mailover/deliverylog"
 	"github.com/mailover/mailover/email"
 	"github.com/mailover/mailover/internal/wire"
+	"github.com/mailover/mailover/providers"
 )
 
 // showEach never returns nil, which JSON would show as null.
@@ -33,12 +35,13 @@ func showAddress(a email.Address) wire.Address { return wire.Address{Email: a.Em
 func (s *Server) showMessage(m *deliverylog.Message) wire.Message {
 	shown := wire.Message{
 		ID: m.ID, Status: string(m.Status), Reason: string(m.Reason), PossibleDuplicate: m.PossibleDuplicate,
-		Client: m.Client, IdempotencyKey: m.IdempotencyKey, From: showAddress(m.From), Subject: m.Subject,
+		Unconfirmed: m.Unconfirmed, Client: m.Client, IdempotencyKey: m.IdempotencyKey, From: showAddress(m.From), Subject: m.Subject,
 		Tags: append([]string{}, m.Tags...), Metadata: map[string]string{},
 		Urgency: string(m.Urgency), OnUnknown: string(m.OnUnknown), Via: m.Via,
+		Pinned:    showEach(m.Shape(nil).Pins, func(p email.Pin) wire.Pin { return wire.Pin(p) }),
 		CreatedAt: showTime(m.CreatedAt), SendAt: showTime(m.SendAt), ExpiresAt: showTime(m.ExpiresAt),
 		UpdatedAt: showTime(m.UpdatedAt), EndedAt: showTime(m.EndedAt),
-		Recipients: showRecipients(m), Attempts: showEach(m.Attempts, showAttempt),
+		Recipients: showRecipients(m), Attempts: showEach(m.Attempts, showAttempt), Events: showEvents(m.Attempts),
 	}
 	maps.Copy(shown.Metadata, m.Metadata)
 	if m.Status == deliverylog.Queued {
@@ -48,24 +51,61 @@ func (s *Server) showMessage(m *deliverylog.Message) wire.Message {
 	return shown
 }
 
-// showRecipients gives each the words of its last finished attempt, if that had
-// any for it alone. Earlier words would contradict its status.
+// showRecipients gives each the words of the event that decided its status, or else
+// of its last finished attempt, if that had any for it alone. Earlier words would
+// contradict its status.
 func showRecipients(m *deliverylog.Message) []wire.Recipient {
-	last := map[string]deliverylog.AttemptRecipient{}
+	type words struct{ code, detail string }
+	type fate struct {
+		email, provider string
+		status          deliverylog.RecipientStatus
+	}
+	replied, reported := map[string]words{}, map[fate]words{}
 	for _, a := range m.Attempts {
 		if a.InFlight() {
 			break
 		}
 		for _, r := range a.Recipients {
-			last[r.Email] = r
+			replied[r.Email] = words{r.Code, r.Detail}
+		}
+		for _, e := range a.Events {
+			if status, decides := decidedBy[e.Type]; decides {
+				reported[fate{e.Recipient, a.Provider, status}] = words{e.Code, e.Detail}
+			}
 		}
 	}
 	return showEach(m.Recipients, func(r deliverylog.Recipient) wire.Recipient {
+		w, byEvent := reported[fate{r.Email, r.Provider, r.Status}]
+		if !byEvent {
+			w = replied[r.Email]
+		}
 		return wire.Recipient{
 			Email: r.Email, Name: r.Name, Kind: string(r.Kind), Status: string(r.Status), Provider: r.Provider,
-			Code: last[r.Email].Code, Detail: last[r.Email].Detail,
+			Code: w.code, Detail: w.detail,
 		}
 	})
+}
+
+// decidedBy has the types of event whose words explain a recipient's status.
+var decidedBy = map[providers.EventType]deliverylog.RecipientStatus{
+	providers.Deferred: deliverylog.RecipientDeferred, providers.Delivered: deliverylog.RecipientDelivered,
+	providers.Bounced: deliverylog.RecipientBounced, providers.Complained: deliverylog.RecipientComplained,
+	providers.Dropped: deliverylog.RecipientSuppressed,
+}
+
+// showEvents merges the events of all attempts into one timeline.
+func showEvents(attempts []deliverylog.Attempt) []wire.Event {
+	events := []wire.Event{}
+	for _, a := range attempts {
+		for _, e := range a.Events {
+			events = append(events, wire.Event{
+				Type: string(e.Type), Recipient: e.Recipient, Provider: a.Provider, Attempt: a.Number,
+				At: showTime(e.At), Cause: string(e.Cause), Code: e.Code, Detail: e.Detail,
+			})
+		}
+	}
+	slices.SortStableFunc(events, func(a, b wire.Event) int { return a.At.Compare(b.At) })
+	return events
 }
 
 func showAttempt(a deliverylog.Attempt) wire.Attempt {
@@ -92,7 +132,14 @@ func showAttempt(a deliverylog.Attempt) wire.Attempt {
 	return shown
 }
 
+// showContent shows the addresses and subject of MIME that cannot be taken apart.
 func showContent(m *email.Message) wire.Content {
+	fields, notes, err := m.Convert()
+	if err != nil {
+		notes = []string{"the message " + err.Error() + "; ask for its source with Accept: " + mimeType}
+	} else {
+		m = fields
+	}
 	headers := map[string]string{"Message-ID": "<" + m.MessageID + ">", "Date": m.Date.Format(time.RFC1123Z)}
 	for _, h := range m.Headers {
 		headers[h.Name] = h.Value
@@ -100,7 +147,7 @@ func showContent(m *email.Message) wire.Content {
 	return wire.Content{
 		From: showAddress(m.From), To: showEach(m.To, showAddress), Cc: showEach(m.Cc, showAddress),
 		Bcc: showEach(m.Bcc, showAddress), ReplyTo: showEach(m.ReplyTo, showAddress),
-		Subject: m.Subject, Text: m.Text, HTML: m.HTML, Headers: headers,
+		Subject: m.Subject, Text: m.Text, HTML: m.HTML, Headers: headers, Notes: notes,
 		Attachments: showEach(m.Attachments, func(a email.Attachment) wire.Attachment {
 			return wire.Attachment{Filename: a.Filename, Content: a.Content, ContentType: a.ContentType, ContentID: a.ContentID}
 		}),

@@ -43,7 +43,7 @@ To try it with no account:  mailover serve --sandbox`,
 		SilenceUsage:  true,
 	},
 		p.serveCommand(), p.initCommand(), p.sendCommand(), p.messagesCommand(),
-		p.logsCommand(), p.providersCommand(), p.sandboxCommand(), p.versionCommand(),
+		p.logsCommand(), p.providersCommand(), p.webhooksCommand(), p.sandboxCommand(), p.versionCommand(),
 	)
 	root.SetVersionTemplate("{{.Version}}\n")
 	root.SetIn(p.stdin)

@@ -10,6 +10,7 @@ type Message struct {
 	WaitingFor        string    `json:"waiting_for,omitempty" doc:"Why the message is queued."`
 	NextAttemptAt     time.Time `json:"next_attempt_at,omitzero" doc:"The earliest that a queued message is next tried."`
 	PossibleDuplicate bool      `json:"possible_duplicate" doc:"Whether a recipient may get more than one copy."`
+	Unconfirmed       bool      `json:"unconfirmed" doc:"Whether a provider took it while delivering nothing, and has not told its fate."`
 
 	Client         string            `json:"client"`
 	IdempotencyKey string            `json:"idempotency_key,omitempty"`
@@ -20,6 +21,7 @@ type Message struct {
 	Urgency        string            `json:"urgency"`
 	OnUnknown      string            `json:"on_unknown"`
 	Via            string            `json:"via,omitempty"`
+	Pinned         []Pin             `json:"pinned,omitempty" doc:"The settings that keep the message to one type of provider."`
 
 	CreatedAt time.Time `json:"created_at"`
 	SendAt    time.Time `json:"send_at,omitzero"`
@@ -29,6 +31,13 @@ type Message struct {
 
 	Recipients []Recipient `json:"recipients"`
 	Attempts   []Attempt   `json:"attempts"`
+	Events     []Event     `json:"events" doc:"What providers have reported, in order of time."`
+}
+
+// Pin is a setting without which a message must not be sent.
+type Pin struct {
+	Provider string `json:"provider" doc:"The type of provider that understands the setting."`
+	Setting  string `json:"setting"`
 }
 
 // Address is a mailbox and the name shown beside it.
@@ -44,8 +53,8 @@ type Recipient struct {
 	Kind     string `json:"kind" enum:"to,cc,bcc"`
 	Status   string `json:"status"`
 	Provider string `json:"provider,omitempty" doc:"The provider that took, may have taken or rejected the mail."`
-	Code     string `json:"code,omitempty" doc:"From the last reply for this recipient alone."`
-	Detail   string `json:"detail,omitempty" doc:"From the last reply for this recipient alone."`
+	Code     string `json:"code,omitempty" doc:"From the event that decided the status, or else the last reply for this recipient alone."`
+	Detail   string `json:"detail,omitempty" doc:"From the same event or reply."`
 }
 
 // Attempt is one call to one provider.
@@ -98,6 +107,7 @@ type Content struct {
 	HTML        string            `json:"html"`
 	Attachments []Attachment      `json:"attachments"`
 	Headers     map[string]string `json:"headers" doc:"The sender's own, with the Message-ID and Date of every attempt."`
+	Notes       []string          `json:"notes,omitempty" doc:"For mail that arrived as MIME, what these fields leave out."`
 }
 
 // Batch is the reply to POST /v1/messages/batch.

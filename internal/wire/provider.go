@@ -20,6 +20,9 @@ type Provider struct {
 	Paused    bool      `json:"paused"`
 	Stalled   bool      `json:"stalled"`
 
+	Tracked          bool      `json:"tracked" doc:"Whether the provider's events are set up."`
+	UnconfirmedSince time.Time `json:"unconfirmed_since,omitzero" doc:"Since when it has accepted mail and reported none delivered."`
+
 	InFlight     int     `json:"in_flight"`
 	WorkingLimit int     `json:"working_limit" doc:"The calls allowed at once for now, which is at most concurrency."`
 	Concurrency  int     `json:"concurrency"`

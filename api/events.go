@@ -1,0 +1,166 @@
+package api
+
+import (
+	"context"
+	"crypto/sha256"
+	"crypto/subtle"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/danielgtaylor/huma/v2"
+	"github.com/go-chi/chi/v5"
+	"golang.org/x/sync/semaphore"
+
+	"github.com/mailover/mailover/api/internal/intake"
+	"github.com/mailover/mailover/failover"
+	"github.com/mailover/mailover/internal/wire"
+	"github.com/mailover/mailover/providers"
+)
+
+const (
+	maxEventBytes = 5 << 20
+	// A signature can be checked only once its body is read, so anyone can fill
+	// this room. That is why events do not share the room of mail.
+	smallEventRoom = 16 << 20
+	largeEventRoom = 32 << 20
+
+	// reportTimeout has a provider told to come back, not left waiting for a busy store.
+	reportTimeout = 20 * time.Second
+	// refusalQuiet is how long a provider's refusals go unlogged after one was.
+	refusalQuiet = time.Minute
+)
+
+func newEventUploads() *uploads {
+	u := newUploads()
+	u.small, u.large = semaphore.NewWeighted(smallEventRoom), semaphore.NewWeighted(largeEventRoom)
+	return u
+}
+
+func (s *Server) eventOperations() []operation {
+	return []operation{{
+		id: "reportEvents", method: http.MethodPost, path: "/v1/events/{provider}",
+		summary: "Take a provider's delivery events, in its own format",
+		params: []*huma.Param{
+			textParam("secret", "The secret of the provider's events, unless it comes as a bearer token or a Basic password."),
+		},
+		replies: map[int]any{http.StatusOK: wire.EventReceipt{}}, handle: s.reportEvents,
+	}}
+}
+
+func (s *Server) reportEvents(c *call) error {
+	configured := s.opts.Loop.Config().Providers
+	name := intake.AsConfigured(chi.URLParam(c.r, "provider"), configured)
+	err := s.takeEvents(c, name)
+	// Only the configuration's names are remembered and logged, never a stranger's.
+	if _, known := configured[name]; known {
+		if p, refused := errors.AsType[*wire.Problem](err); refused && s.refusals.due(name, p.Status, time.Now()) {
+			s.opts.Logger.Warn("refusing a provider's events", "provider", name, "status", p.Status, "detail", p.Detail, "from", c.r.RemoteAddr)
+		}
+	}
+	return err
+}
+
+func (s *Server) takeEvents(c *call, provider string) error {
+	source, ok := s.opts.Loop.EventSource(provider)
+	switch {
+	case !ok:
+		return noEvents()
+	case source.Secret != "" && !bearsSecret(c.r, source.Secret):
+		// Some senders hold a Basic password back until they are asked for it.
+		c.w.Header().Set("WWW-Authenticate", `Basic realm="mailover"`)
+		return problem(http.StatusUnauthorized, "unauthorized",
+			"the secret is missing or wrong: send it as a bearer token, a Basic password or ?secret=")
+	case c.r.ContentLength > maxEventBytes:
+		return tooManyEvents()
+	}
+
+	// The copy leaves net/http its own body, to judge whether the connection can go on.
+	limited := &call{w: c.w, r: c.r.WithContext(c.r.Context())}
+	limited.r.Body = io.NopCloser(io.LimitReader(c.r.Body, maxEventBytes+1))
+	u := upload{uploads: s.eventUploads, call: limited, release: func() {}}
+	defer func() { u.release() }()
+	if err := u.read(); err != nil {
+		return err
+	}
+	if len(u.data) > maxEventBytes {
+		return tooManyEvents()
+	}
+	c.bodyRead = true
+
+	events, err := source.Parser.ParseEvents(c.r.Header, u.data)
+	switch {
+	case errors.Is(err, providers.ErrUnauthenticated):
+		return problem(http.StatusUnauthorized, "unauthorized", err.Error())
+	case err != nil:
+		return problem(http.StatusBadRequest, "malformed_events", err.Error())
+	}
+	return s.storeEvents(c, provider, events)
+}
+
+// storeEvents fails with a 503 for the store's faults, since some providers never
+// repeat a request that got a 4xx.
+func (s *Server) storeEvents(c *call, provider string, events providers.Events) error {
+	ctx, cancel := context.WithTimeout(c.r.Context(), reportTimeout)
+	defer cancel()
+	switch err := s.opts.Loop.Report(ctx, provider, events.Events); {
+	case errors.Is(err, failover.ErrUnknownProvider):
+		return noEvents() // a reload has just removed it
+	case err != nil:
+		return err
+	case len(events.Reply) > 0:
+		return c.reply(http.StatusOK, json.RawMessage(events.Reply))
+	}
+	return c.reply(http.StatusOK, wire.EventReceipt{Received: len(events.Events)})
+}
+
+func noEvents() error {
+	return problem(http.StatusNotFound, "not_found", "no provider of this name has events in the configuration")
+}
+
+func tooManyEvents() error {
+	return problem(http.StatusRequestEntityTooLarge, "request_too_large",
+		fmt.Sprintf("a request of events may be %d MiB at most", maxEventBytes>>20))
+}
+
+// bearsSecret compares hashes, so that its time tells neither the secret nor its length.
+func bearsSecret(r *http.Request, secret string) bool {
+	_, password, _ := r.BasicAuth()
+	inQuery := r.URL.Query().Get("secret")
+	// A + that was pasted into a URL unescaped arrives as a space.
+	offers := []string{bearerToken(r), password, inQuery, strings.ReplaceAll(inQuery, " ", "+")}
+	want := sha256.Sum256([]byte(secret))
+	return slices.ContainsFunc(offers, func(offer string) bool {
+		got := sha256.Sum256([]byte(offer))
+		return subtle.ConstantTimeCompare(got[:], want[:]) == 1
+	})
+}
+
+// refusals spaces out the log's lines about refused events, which anyone can cause.
+type refusals struct {
+	mu       sync.Mutex
+	loggedAt map[refusalKind]time.Time
+}
+
+type refusalKind struct {
+	provider string
+	status   int
+}
+
+// due reports whether a refusal is to be logged.
+func (r *refusals) due(provider string, status int, now time.Time) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	kind := refusalKind{provider, status}
+	if now.Sub(r.loggedAt[kind]) < refusalQuiet {
+		return false
+	}
+	r.loggedAt[kind] = now
+	return true
+}
