@@ -31,12 +31,12 @@ func (o Outbox) Watch(ctx context.Context, added func()) {
 	bells.Store(o.log, b)
 	defer bells.Delete(o.log)
 	for {
+		// The bell rings before the commit, which an empty write waits out. If that
+		// fails, the worst that follows is a look that finds nothing.
+		_ = o.log.writer.write(ctx, ordinary, 0, func(*tx) {})
 		added()
 		select {
 		case <-b:
-			// The bell rings before the commit, which an empty write waits out. If that
-			// fails, the worst that follows is a look that finds nothing.
-			_ = o.log.writer.write(ctx, ordinary, 0, func(*tx) {})
 		case <-ctx.Done():
 			return
 		}

@@ -1,0 +1,52 @@
+package deliverylog
+
+import (
+	"database/sql"
+	"strings"
+	"testing"
+)
+
+func TestReceiverNameHidesWhatCanBeASecret(t *testing.T) {
+	for address, want := range map[string]string{
+		"https://example.com": "https://example.com",
+		"https://me:pw@example.com:8443/hooks/mail?key=k#part":  "https://example.com:8443/hooks/mail",
+		"https://example.com/T01/abcdefghijklmnopqrstuvwx/post": "https://example.com/T01/***/post",
+		"https://me:p w@example.com/%zz":                        "***",
+	} {
+		if got := ReceiverName(address); got != want {
+			t.Errorf("ReceiverName(%q) = %q, want %q", address, got, want)
+		}
+	}
+}
+
+func TestOutboxQueriesFollowAnIndex(t *testing.T) {
+	indexes := map[string]string{
+		DueWebhooks{}.query(): "outbox_by_due", DueWebhooks{LatestFirst: true}.query(): "outbox_by_due",
+		nextWebhook: "outbox_by_due", nextReceiver: "outbox_by_", countPending: "outbox_by_",
+		leastNeeded: "outbox_by_expiry", expiredPending: "expires_at<?",
+		newestSurplus: "outbox_by_status", endedUpTo: "outbox_by_status",
+	}
+	for filter, index := range map[WebhookFilter]string{
+		{}: "autoindex", {Status: WebhookFailed, Since: epoch}: "outbox_by_status", {Type: ProviderDown, Until: epoch}: "outbox_by_type",
+		{Status: WebhookFailed, Type: ProviderDown}: "outbox_by_",
+	} {
+		query, _, err := filter.query(Page{Limit: 1})
+		must(t, err)
+		indexes[query] = index
+	}
+	l := openLog(t)
+	for query, index := range indexes {
+		var plan string
+		must(t, read(t.Context(), l.db.Searcher, func(s *snapshot) {
+			s.each(func(rows *sql.Rows) error {
+				var step string
+				err := rows.Scan(new(int), new(int), new(int), &step)
+				plan += step + "\n"
+				return err
+			}, "EXPLAIN QUERY PLAN "+query, make([]any, strings.Count(query, "?"))...)
+		}))
+		if !strings.Contains(plan, index) || strings.Contains(plan, "ORDER BY") {
+			t.Errorf("%s\nwant %s and no sorting, got\n%s", query, index, plan)
+		}
+	}
+}
