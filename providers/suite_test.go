@@ -29,13 +29,16 @@ type adapter struct {
 	secretKey string
 	// overSMTP is set if the provider answers for each recipient, and takes MIME.
 	overSMTP bool
+	// magic has the stand-in's local parts for which the provider has an event. It is
+	// empty if the adapter reads no events.
+	magic string
 }
 
 var adapters = []adapter{
-	{name: "sendgrid", new: sendgrid.New, standIn: "sendgrid", secretKey: "api_key"},
-	{name: "smtp2go", new: smtp2go.New, standIn: "smtp2go", secretKey: "password", overSMTP: true},
+	{name: "sendgrid", new: sendgrid.New, standIn: "sendgrid", secretKey: "api_key", magic: "bounce softbounce defer complain unsubscribe drop"},
+	{name: "smtp2go", new: smtp2go.New, standIn: "smtp2go", secretKey: "password", overSMTP: true, magic: "bounce softbounce complain unsubscribe drop"},
 	{name: "smtp", new: smtp.New, standIn: "relay", secretKey: "password", overSMTP: true},
-	{name: "azure", new: azure.New, standIn: "azure", secretKey: "connection_string"},
+	{name: "azure", new: azure.New, standIn: "azure", secretKey: "connection_string", magic: "bounce softbounce"},
 }
 
 // patience bounds a wait for something that must happen.
@@ -46,6 +49,7 @@ type rig struct {
 	adapter
 	t        *testing.T
 	sender   providers.Sender
+	box      *sandbox.Sandbox
 	provider *sandbox.StandIn
 }
 
@@ -56,7 +60,7 @@ func eachAdapter(t *testing.T, test func(*testing.T, *rig)) {
 			box, err := sandbox.StartOnly(a.standIn)
 			must(t, err)
 			t.Cleanup(func() { must(t, box.Close()) })
-			r := &rig{adapter: a, t: t, provider: box.StandIn(a.standIn)}
+			r := &rig{adapter: a, t: t, box: box, provider: box.StandIn(a.standIn)}
 			r.connect(r.provider.SettingsYAML())
 			test(t, r)
 		})
