@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"math/rand/v2"
 	"net/http"
 	"net/url"
@@ -159,24 +160,34 @@ func (c *client) submitBatch(ctx context.Context, batch []mail) error {
 	return nil
 }
 
-// flagged returns the subjects of the messages flagged as possible duplicates.
-func (c *client) flagged(ctx context.Context) (map[string]bool, error) {
-	subjects := map[string]bool{}
-	query := url.Values{"possible_duplicate": {"true"}, "limit": {"1000"}}
+// listed returns the messages that match a filter, by subject.
+func (c *client) listed(ctx context.Context, filter url.Values) (map[string]wire.Message, error) {
+	messages := map[string]wire.Message{}
+	query := url.Values{"limit": {"1000"}}
+	maps.Copy(query, filter)
 	for {
 		var page struct {
 			Data []wire.Message `json:"data"`
 			Next string         `json:"next_cursor"`
 		}
 		if err := c.do(ctx, call{method: http.MethodGet, url: "/v1/messages?" + query.Encode(), out: &page}); err != nil {
-			return nil, fmt.Errorf("list possible duplicates: %w", err)
+			return nil, fmt.Errorf("list messages with %s: %w", filter.Encode(), err)
 		}
 		for _, m := range page.Data {
-			subjects[m.Subject] = m.PossibleDuplicate
+			messages[m.Subject] = m
 		}
 		if page.Next == "" {
-			return subjects, nil
+			return messages, nil
 		}
 		query.Set("cursor", page.Next)
 	}
+}
+
+// awaitListed reports whether at least n messages came to match a filter.
+func (c *client) awaitListed(ctx context.Context, filter url.Values, n int) bool {
+	const gap = 250 * time.Millisecond // a list costs the gateway more than a message does
+	return eventually(ctx, drainTimeout, func() bool {
+		messages, err := c.listed(ctx, filter)
+		return sleep(ctx, gap) == nil && err == nil && len(messages) >= n
+	})
 }

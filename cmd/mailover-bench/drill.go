@@ -26,7 +26,10 @@ type drill struct {
 	run func(context.Context, *bench) ([]row, error)
 }
 
-var drills = []drill{refusalDrill, hangDrill, noAnswerDrill, overloadDrill, poisonDrill, outageDrill, urgencyDrill, crashDrill, diskDrill}
+var drills = []drill{
+	refusalDrill, hangDrill, noAnswerDrill, confirmDrill, silenceDrill, bounceDrill,
+	overloadDrill, poisonDrill, outageDrill, urgencyDrill, crashDrill, diskDrill,
+}
 
 // chooseDrills returns the named drills, or all if there are no names.
 func chooseDrills(names []string) ([]drill, error) {

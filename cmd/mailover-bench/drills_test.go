@@ -15,7 +15,7 @@ func TestShortDrillsLoseNothingAndHideNoCopy(t *testing.T) {
 	if b.binary, err = build(t.Context(), t.TempDir()); err != nil {
 		t.Fatal(err)
 	}
-	short := []drill{crashDrill, urgencyDrill, poisonDrill}
+	short := []drill{crashDrill, urgencyDrill, poisonDrill, bounceDrill}
 	if runtime.GOOS == "linux" {
 		short = append(short, diskDrill)
 	}
@@ -24,7 +24,7 @@ func TestShortDrillsLoseNothingAndHideNoCopy(t *testing.T) {
 	}
 	for _, res := range b.runAll(t.Context(), short, io.Discard) {
 		for _, r := range res.rows {
-			if len(r.misses) > 0 || r.accepted == 0 || r.calls < r.accepted {
+			if len(r.misses) > 0 || r.accepted == 0 || r.calls < len(r.waits) || len(r.waits) == 0 {
 				t.Errorf("%s, %s: %d messages, %d calls: %v", res.name, r.arm, r.accepted, r.calls, r.misses)
 			}
 		}

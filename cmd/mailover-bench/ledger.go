@@ -39,7 +39,7 @@ func newLedger() *ledger { return &ledger{messages: map[string]*entry{}} }
 func (l *ledger) offer(m mail, due, now time.Time) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.messages[m.Subject] = &entry{due: due, doomed: m.To == failingRecipient}
+	l.messages[m.Subject] = &entry{due: due, doomed: m.doomed || m.To == failingRecipient}
 	l.lag = max(l.lag, now.Sub(due))
 }
 

@@ -25,6 +25,9 @@ type mail struct {
 	Text      string `json:"text"`
 	Urgency   string `json:"urgency,omitempty"`
 	OnUnknown string `json:"on_unknown,omitempty"`
+
+	// doomed mail is meant never to be taken.
+	doomed bool
 }
 
 func newMail(series string, i int) mail {

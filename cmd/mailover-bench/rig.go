@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
@@ -61,6 +62,9 @@ type setup struct {
 	providers []string
 	// settings are lines of YAML for each provider.
 	settings []string
+	// events sets up every provider's events, with the eventSettings.
+	events        bool
+	eventSettings []string
 	// dataDir, if set, holds the database.
 	dataDir string
 }
@@ -69,6 +73,12 @@ func (s setup) yaml(box *sandbox.Sandbox, dir string) string {
 	providers := box.ProvidersYAML()
 	for _, line := range s.settings {
 		providers = strings.ReplaceAll(providers, "\n    type:", "\n    "+line+"\n    type:")
+	}
+	if s.events {
+		for _, name := range s.providers {
+			heading := "\n  " + name + ":\n"
+			providers = strings.Replace(providers, heading, heading+"    "+box.StandIn(name).EventsYAML(s.eventSettings...), 1)
+		}
 	}
 	return fmt.Sprintf("listen: 127.0.0.1:0\ndatabase: %q\nclients:\n  drill: {key: %s, scopes: [admin]}\npriority: [%s]\n%s",
 		filepath.Join(cmp.Or(s.dataDir, dir), "mailover.db"), clientKey, strings.Join(s.providers, ", "), providers)
@@ -95,6 +105,11 @@ func (b *bench) withRig(ctx context.Context, s setup, arm func(rig) (row, error)
 		if err := g.start(ctx); err != nil {
 			return row{}, err
 		}
+		if base := g.url.Load(); s.events && base != nil {
+			if err := st.SendEventsTo(*base); err != nil {
+				return row{}, errors.Join(err, g.kill())
+			}
+		}
 		c := newClient(g)
 		defer c.http.CloseIdleConnections()
 		r, err := arm(rig{st, c})
@@ -111,6 +126,10 @@ func (r rig) judge(ctx context.Context, arm string) (row, error) {
 func (r rig) judgeNow(ctx context.Context, arm string) (row, error) {
 	// A copy is flagged before it is sent, so the flags are read second.
 	entries := r.ledger.entries()
-	flagged, err := r.flagged(ctx)
+	messages, err := r.listed(ctx, url.Values{"possible_duplicate": {"true"}})
+	flagged := map[string]bool{}
+	for subject, m := range messages {
+		flagged[subject] = m.PossibleDuplicate
+	}
 	return judged(arm, r.ledger.tally(entries, flagged)), err
 }
