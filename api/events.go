@@ -93,22 +93,24 @@ func (s *Server) takeEvents(c *call, provider string) error {
 		return tooManyEvents()
 	}
 	c.bodyRead = true
+	return s.storeEvents(c, provider, source.Parser, u.data)
+}
 
-	events, err := source.Parser.ParseEvents(c.r.Header, u.data)
+// storeEvents answers 503 for every fault that may pass, since some providers never
+// repeat a request that got a 4xx.
+func (s *Server) storeEvents(c *call, provider string, parser providers.EventParser, body []byte) error {
+	ctx, cancel := context.WithTimeout(c.r.Context(), reportTimeout)
+	defer cancel()
+	events, err := parser.ParseEvents(ctx, c.r.Header, body)
 	switch {
 	case errors.Is(err, providers.ErrUnauthenticated):
 		return problem(http.StatusUnauthorized, "unauthorized", err.Error())
+	case errors.Is(err, providers.ErrTryLater):
+		return temporary(http.StatusServiceUnavailable, "try_later", err.Error(), retryLater)
 	case err != nil:
 		return problem(http.StatusBadRequest, "malformed_events", err.Error())
 	}
-	return s.storeEvents(c, provider, events)
-}
 
-// storeEvents fails with a 503 for the store's faults, since some providers never
-// repeat a request that got a 4xx.
-func (s *Server) storeEvents(c *call, provider string, events providers.Events) error {
-	ctx, cancel := context.WithTimeout(c.r.Context(), reportTimeout)
-	defer cancel()
 	switch err := s.opts.Loop.Report(ctx, provider, events.Events); {
 	case errors.Is(err, failover.ErrUnknownProvider):
 		return noEvents() // a reload has just removed it
