@@ -105,6 +105,8 @@ func (g *gateway) restart() {
 // logLine has the fields of the gateway's log that tests read.
 type logLine struct {
 	Level, Msg, URL, Database, Priority, Keys, Error string
+	Events, SMTP                                     string
+	SMTPTLS                                          string `json:"smtp_tls"`
 }
 
 // awaitLog returns the nth line of the server's log whose message starts so.

@@ -17,6 +17,7 @@ const (
 
 	banner = `
 The Mailover sandbox is running at %[1]s with the key "%[2]s".
+It takes SMTP at %[5]s, with "%[2]s" as the user name and the password.
 SendGrid, SMTP2GO and Azure are stand-ins here, so no mail leaves this machine.
 
 In another terminal, send a message:
@@ -35,7 +36,7 @@ Ctrl-C stops the sandbox.
 
 // printBanner tells a newcomer what to do with the sandbox at url. Each command
 // works as printed in a shell like the one that started the sandbox.
-func (p *process) printBanner(url string) {
+func (p *process) printBanner(url, smtpAddress string) {
 	command := p.invocation()
 	if key := p.getenv("MAILOVER_API_KEY"); key != "" && key != sandboxKey {
 		command = "MAILOVER_API_KEY=" + sandboxKey + " " + command
@@ -43,7 +44,7 @@ func (p *process) printBanner(url string) {
 	if url != "http://"+config.Default().Listen || p.getenv("MAILOVER_URL") != "" || p.getenv("MAILOVER_LISTEN") != "" {
 		command = "MAILOVER_URL=" + url + " " + command
 	}
-	fmt.Fprintf(p.stdout, banner, url, sandboxKey, sampleMessage, command)
+	fmt.Fprintf(p.stdout, banner, url, sandboxKey, sampleMessage, command, smtpAddress)
 }
 
 var (

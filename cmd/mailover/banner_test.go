@@ -23,7 +23,7 @@ func TestTheBannerSpellsCommandsAsTheUserRunsThem(t *testing.T) {
 		},
 	} {
 		var out strings.Builder
-		(&process{name: c.name, env: c.env.lookUp, stdout: &out}).printBanner(c.url)
+		(&process{name: c.name, env: c.env.lookUp, stdout: &out}).printBanner(c.url, "127.0.0.1:2525")
 		if !strings.Contains(out.String(), "\n  "+c.want+" logs\n") {
 			t.Errorf("the banner of %s lacks %q:%s", c.name, c.want, out.String())
 		}

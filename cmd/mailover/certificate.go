@@ -16,9 +16,12 @@ import (
 const certificateMaxAge = time.Second
 
 // serverTLS returns settings for any TLS listener, which follow the renewal of
-// its certificate.
-func serverTLS(files config.TLS, logger *slog.Logger) (*tls.Config, error) {
-	c := &certificate{files: files, logger: logger, readAt: time.Now()}
+// its certificate, or nil for no files. key is where the configuration names them.
+func serverTLS(files *config.TLS, key string, logger *slog.Logger) (*tls.Config, error) {
+	if files == nil {
+		return nil, nil
+	}
+	c := &certificate{files: *files, key: key, logger: logger, readAt: time.Now()}
 	var err error
 	if c.current, err = c.read(); err != nil {
 		return nil, err
@@ -29,6 +32,7 @@ func serverTLS(files config.TLS, logger *slog.Logger) (*tls.Config, error) {
 // certificate is the last good pair of certificate and key that two files held.
 type certificate struct {
 	files  config.TLS
+	key    string
 	logger *slog.Logger
 
 	mu      sync.Mutex
@@ -41,7 +45,7 @@ func (c *certificate) read() (*tls.Certificate, error) {
 	pair, err := tls.LoadX509KeyPair(c.files.CertFile, c.files.KeyFile)
 	if err != nil {
 		return nil, fmt.Errorf("cannot use the certificate %s with the key %s: %w; "+
-			"tls.cert_file and tls.key_file must name a matching pair in PEM", c.files.CertFile, c.files.KeyFile, err)
+			"%s.cert_file and %[4]s.key_file must name a matching pair in PEM", c.files.CertFile, c.files.KeyFile, err, c.key)
 	}
 	return &pair, nil
 }

@@ -2,13 +2,10 @@ package main
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
-	"net"
 	"os"
-	"syscall"
 
 	"golang.org/x/sync/errgroup"
 
@@ -18,6 +15,7 @@ import (
 	"github.com/mailover/mailover/failover"
 	"github.com/mailover/mailover/internal/sandbox"
 	"github.com/mailover/mailover/internal/telemetry"
+	"github.com/mailover/mailover/internal/webhook"
 )
 
 // gateway wires the parts of a running Mailover together.
@@ -27,13 +25,13 @@ type gateway struct {
 	hangUps  <-chan os.Signal
 	standIns *sandbox.Sandbox // nil outside the sandbox
 
-	// started is the configuration at the start, whose listen, tls and database
-	// stay in force.
-	started  *config.Config
-	listener net.Listener
-	log      *deliverylog.Log
-	loop     *failover.Loop
-	server   *api.Server
+	// started is the configuration at the start, whose addresses, certificates and
+	// database stay in force.
+	started *config.Config
+	ports   ports
+	log     *deliverylog.Log
+	loop    *failover.Loop
+	server  *api.Server
 }
 
 // open does all that can keep the gateway from starting. The database comes last,
@@ -45,11 +43,16 @@ func (g *gateway) open(ctx context.Context) (err error) {
 	if err := checkAdapters(g.started); err != nil {
 		return err
 	}
-	if g.listener, err = listen(g.started.Listen, g.started.TLS, g.logger); err != nil {
+	defer func() {
+		if err != nil {
+			g.ports.close()
+		}
+	}()
+	if err := g.openPorts(); err != nil {
 		return err
 	}
 	if g.log, err = deliverylog.Open(ctx, g.started.Database); err != nil {
-		return errors.Join(err, g.listener.Close())
+		return err
 	}
 
 	metrics := telemetry.NewMetrics()
@@ -57,7 +60,7 @@ func (g *gateway) open(ctx context.Context) (err error) {
 		Log: g.log, Config: g.started, NewSender: newSender, Logger: g.logger, Observer: metrics,
 	})
 	if err != nil {
-		return errors.Join(err, g.log.Close(), g.listener.Close())
+		return errors.Join(err, g.log.Close())
 	}
 	options := api.Options{
 		Loop: g.loop, Log: g.log, Logger: g.logger, Version: buildVersion(), Metrics: metrics.Handler(g.loop, g.log),
@@ -67,15 +70,39 @@ func (g *gateway) open(ctx context.Context) (err error) {
 	}
 	g.server = api.New(options)
 
-	g.logger.Info("listening", "url", g.url(), "database", g.started.Database,
+	g.logger.With("url", g.url()).With(g.ports.others()...).Info("listening", "database", g.started.Database,
 		"priority", g.started.Priority.String(), "config", sourceOf(g.started), "version", buildVersion())
 	return nil
+}
+
+func (g *gateway) openPorts() error {
+	err := g.ports.open(g.started, g.standIns != nil, g.logger)
+	switch {
+	case err != nil && databaseInUse(g.started.Database):
+		return fmt.Errorf("%w\nthe database %s is in use too: a second Mailover needs one of its own", err, g.started.Database)
+	case err == nil && g.standIns != nil:
+		return g.standIns.SendEventsTo(g.url())
+	}
+	return err
 }
 
 // run serves until ctx ends or a part fails, then drains and closes what open opened.
 func (g *gateway) run(ctx context.Context) error {
 	parts, ctx := errgroup.WithContext(ctx)
-	parts.Go(func() error { return g.server.Serve(ctx, g.listener) })
+	parts.Go(func() error { return g.server.Serve(ctx, g.ports.api) })
+	if g.ports.events != nil {
+		parts.Go(func() error { return g.server.ServeEvents(ctx, g.ports.events) })
+	}
+	if smtp := g.ports.smtp; smtp.Listener != nil || smtp.TLSListener != nil {
+		parts.Go(func() error { return g.server.ServeSMTP(ctx, smtp) })
+	}
+	parts.Go(func() error {
+		webhook.New(webhook.Options{
+			Log: g.log, Logger: g.logger, Version: buildVersion(),
+			Webhooks: func() []config.Webhook { return g.loop.Config().Webhooks },
+		}).Run(ctx)
+		return nil
+	})
 	parts.Go(func() error { return g.loop.Run(ctx) })
 	parts.Go(func() error {
 		g.watch(ctx)
@@ -91,9 +118,9 @@ func (g *gateway) run(ctx context.Context) error {
 // url has the port that the system chose, if the configuration left it to.
 func (g *gateway) url() string {
 	if g.started.TLS != nil {
-		return "https://" + g.listener.Addr().String()
+		return "https://" + g.ports.api.Addr().String()
 	}
-	return "http://" + g.listener.Addr().String()
+	return "http://" + g.ports.api.Addr().String()
 }
 
 func sourceOf(cfg *config.Config) string {
@@ -101,32 +128,4 @@ func sourceOf(cfg *config.Config) string {
 		return "none"
 	}
 	return cfg.Path
-}
-
-// listen opens a port, with TLS unless files is nil.
-func listen(address string, files *config.TLS, logger *slog.Logger) (net.Listener, error) {
-	if files == nil {
-		return listenTCP(address)
-	}
-	settings, err := serverTLS(*files, logger)
-	if err != nil {
-		return nil, err
-	}
-	listener, err := listenTCP(address)
-	if err != nil {
-		return nil, err
-	}
-	return tls.NewListener(listener, settings), nil
-}
-
-func listenTCP(address string) (net.Listener, error) {
-	const remedy = "choose another address with --listen or MAILOVER_LISTEN"
-	listener, err := net.Listen("tcp", address)
-	switch {
-	case errors.Is(err, syscall.EADDRINUSE):
-		return nil, fmt.Errorf("%s is already in use, perhaps by another Mailover; stop that program, or %s", address, remedy)
-	case err != nil:
-		return nil, fmt.Errorf("%w; %s", err, remedy)
-	}
-	return listener, nil
 }

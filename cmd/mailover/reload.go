@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"reflect"
+	"slices"
 	"strings"
 
 	"github.com/mailover/mailover/config"
@@ -39,14 +40,20 @@ func (g *gateway) reload(ctx context.Context, cfg *config.Config) error {
 
 // needRestart lists the keys that differ, of those that only a start reads.
 func needRestart(started, latest *config.Config) (keys []string) {
-	if started.Listen != latest.Listen {
-		keys = append(keys, "listen")
+	was, is := started.Submission, latest.Submission
+	for key, changed := range map[string]bool{
+		"listen":                started.Listen != latest.Listen,
+		"events_listen":         started.EventsListen != latest.EventsListen,
+		"tls":                   !reflect.DeepEqual(started.TLS, latest.TLS),
+		"database":              started.Database != latest.Database,
+		"submission.listen":     was.Listen != is.Listen,
+		"submission.tls_listen": was.TLSListen != is.TLSListen,
+		"submission.tls":        !reflect.DeepEqual(was.TLS, is.TLS),
+	} {
+		if changed {
+			keys = append(keys, key)
+		}
 	}
-	if !reflect.DeepEqual(started.TLS, latest.TLS) {
-		keys = append(keys, "tls")
-	}
-	if started.Database != latest.Database {
-		keys = append(keys, "database")
-	}
+	slices.Sort(keys)
 	return keys
 }

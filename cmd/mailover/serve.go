@@ -84,7 +84,7 @@ func (p *process) serve(ctx context.Context, f serveFlags) (err error) {
 		return f.blame(err)
 	}
 	if f.sandbox {
-		p.printBanner(g.url())
+		p.printBanner(g.url(), g.ports.smtp.Listener.Addr().String())
 	}
 	return untilStopped(ctx, stops, logger, g.run)
 }
@@ -117,7 +117,7 @@ func (f serveFlags) loader(env config.Env, standIns *sandbox.Sandbox) func() (*c
 	}
 	path := f.config
 	if standIns != nil {
-		return func() (*config.Config, error) { return config.Sandbox(path, standIns.ProvidersYAML(), env) }
+		return func() (*config.Config, error) { return config.Sandbox(path, standIns.ProvidersYAMLWithEvents(), env) }
 	}
 	if path == "" {
 		// Lstat, because a dangling link is a file gone missing, not a choice of none.

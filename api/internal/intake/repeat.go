@@ -1,0 +1,63 @@
+package intake
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/mailover/mailover/config"
+	"github.com/mailover/mailover/deliverylog"
+	"github.com/mailover/mailover/email"
+)
+
+// repeatWindow is how long the same mail counts as a repeat.
+const repeatWindow = time.Hour
+
+// SubmitOnce is Submit for a client that sends again when our answer is lost
+// (RFC 1047), and has no idempotency key to say so. Mail with the Message-ID,
+// envelope and content of mail that was stored within the hour is a replay of it.
+//
+// Such mail is stored under a key made of its fingerprint and the hour of the
+// clock, so its original has this hour's key or the last one's.
+func (in *Intake) SubmitOnce(ctx context.Context, client config.Client, v *Valid) Result {
+	r := *v.request
+	if r.IdempotencyKey != "" || r.Mail.MessageID == "" || !client.Can(config.ScopeSend) {
+		return in.Submit(ctx, client, v)[0]
+	}
+	fingerprint := r.unordered().fingerprint()
+	stem := fmt.Sprintf("repeat:%x:", fingerprint[1:17])
+	keyAt := func(t time.Time) string { return stem + t.UTC().Format("2006-01-02T15") }
+
+	// Two copies that arrive as the hour turns would else each miss the other.
+	wait, cancel := context.WithTimeout(ctx, submitTimeout)
+	defer cancel()
+	release, err := in.turns.take(wait, []clientKey{{client.Name, stem}})
+	if err != nil {
+		return Result{Err: err}
+	}
+	defer release()
+
+	now := time.Now()
+	switch m, err := in.log.GetByKey(wait, client.Name, keyAt(now.Add(-repeatWindow))); {
+	case errors.Is(err, deliverylog.ErrNotFound):
+	case err != nil:
+		return Result{Err: err}
+	case now.Sub(m.CreatedAt) <= repeatWindow:
+		return Result{Message: m, Replayed: true}
+	}
+	r.IdempotencyKey = keyAt(now)
+	return in.Submit(ctx, client, &Valid{request: &r, fingerprint: fingerprint})[0]
+}
+
+// unordered returns a copy that does not depend on the order of the envelope,
+// which only Bcc takes from there.
+func (r *Request) unordered() *Request {
+	sorted := *r
+	sorted.Mail.Bcc = slices.SortedFunc(slices.Values(r.Mail.Bcc), func(a, b email.Address) int {
+		return strings.Compare(email.Fold(a.Email), email.Fold(b.Email))
+	})
+	return &sorted
+}

@@ -1,0 +1,139 @@
+// Package submission takes mail over SMTP (RFC 6409), from clients that log in
+// or are on a trusted network, and from nobody else.
+//
+// It answers 250 only for a message that is on disk, and 4xx for all that may pass
+// by itself. What a connection can hold, in memory and in time, is bounded.
+package submission
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/tls"
+	"fmt"
+	"log/slog"
+	"net"
+	"sync/atomic"
+	"time"
+
+	"github.com/emersion/go-smtp"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/mailover/mailover/api/internal/intake"
+	"github.com/mailover/mailover/config"
+	"github.com/mailover/mailover/email"
+	"github.com/mailover/mailover/failover"
+	"github.com/mailover/mailover/internal/wire"
+)
+
+const (
+	// hostName stands in for the machine's name, which recipients need not learn.
+	hostName = "mailover"
+
+	maxMessageBytes = wire.MaxRequestBytes
+	// maxLineBytes is far above the 1,000 of RFC 5321, 4.5.3.1.6, since programs
+	// do write a whole page of HTML on one line. It is encoded on the way out.
+	maxLineBytes = 1 << 20
+	writeTimeout = 30 * time.Second
+)
+
+// limits are the bounds that tests make smaller.
+type limits struct {
+	connections int
+	// A connection has stranger to log in, then idle to begin each message and
+	// again to list its recipients, and block to fill each buffer of its text.
+	stranger, idle, block time.Duration
+	// failedLogin is the pause before a wrong password is refused.
+	failedLogin time.Duration
+}
+
+// Options are what a Server is made from.
+type Options struct {
+	// Config returns the configuration in force.
+	Config        func() *config.Config
+	ClientWithKey func(key string) (config.Client, bool)
+	// Reserve counts bytes as in flight until they are released, if there is room.
+	Reserve func(ctx context.Context, size int64) (release func(), ok bool)
+	Submit  func(context.Context, config.Client, *intake.Valid) intake.Result
+	// TLS is nil if there is no certificate.
+	TLS    *tls.Config
+	Logger *slog.Logger
+}
+
+// Server is the SMTP side of one gateway.
+type Server struct {
+	opts   Options
+	limits limits
+	// identity tells this gateway's Received fields from those of any other.
+	identity string
+	// loggedAt is the second in which trouble was last logged.
+	loggedAt atomic.Int64
+}
+
+// New returns a server. It starts nothing.
+func New(opts Options) *Server {
+	return &Server{opts: opts, identity: rand.Text(), limits: limits{
+		connections: 1000,
+		stranger:    time.Minute,
+		idle:        5 * time.Minute, // RFC 5321, 4.5.3.2.7
+		block:       3 * time.Minute, // RFC 5321, 4.5.3.2.5
+		failedLogin: time.Second / 2,
+	}}
+}
+
+// Serve takes mail until ctx ends. plain starts in the clear and secure with TLS;
+// either may be nil. At the end it answers the messages that it has in full, within
+// the configured shutdown timeout, sends every client away with 421, and returns nil.
+func (s *Server) Serve(ctx context.Context, plain, secure net.Listener) error {
+	work, hurry := context.WithCancelCause(context.WithoutCancel(ctx))
+	defer hurry(failover.ErrStopping)
+	server, open := s.protocol(work), &conns{limits: s.limits, all: map[*conn]struct{}{}}
+
+	ports, running := errgroup.WithContext(ctx)
+	for _, l := range []*listener{{plain, open, nil}, {secure, open, s.opts.TLS}} {
+		if l.Listener == nil {
+			continue
+		}
+		context.AfterFunc(running, func() { _ = l.Close() }) // Serve has the error that matters.
+		ports.Go(func() error {
+			if err := server.Serve(l); running.Err() == nil {
+				return fmt.Errorf("serve SMTP: %w", err)
+			}
+			return nil
+		})
+	}
+	err := ports.Wait()
+
+	open.each(func(c *conn) { c.end(replyStopping) })
+	defer time.AfterFunc(s.opts.Config().ShutdownTimeout, func() {
+		hurry(failover.ErrStopping)
+		open.each(func(c *conn) { _ = c.Conn.Close() }) // Nothing more can be done for them.
+	}).Stop()
+	_ = server.Shutdown(context.WithoutCancel(ctx)) // It only waits: the ports are closed already.
+	return err
+}
+
+func (s *Server) protocol(ctx context.Context) *smtp.Server {
+	server := smtp.NewServer(smtp.BackendFunc(func(c *smtp.Conn) (smtp.Session, error) {
+		return s.newSession(ctx, c), nil
+	}))
+	server.Domain = hostName
+	server.TLSConfig = s.opts.TLS
+	server.AllowInsecureAuth = true // Each session decides.
+	server.EnableSMTPUTF8 = true
+	server.MaxRecipients = email.MaxRecipients
+	server.MaxMessageBytes = maxMessageBytes
+	server.MaxLineLength = maxLineBytes
+	server.ReadTimeout = s.limits.idle // See conn.SetReadDeadline.
+	server.WriteTimeout = writeTimeout
+	// Most of these are port scans and failed handshakes.
+	server.ErrorLog = slog.NewLogLogger(s.opts.Logger.Handler(), slog.LevelDebug)
+	return server
+}
+
+// logSeldom writes a line a second at most, since a full disk or a guesser of
+// passwords would else fill the log.
+func (s *Server) logSeldom(ctx context.Context, level slog.Level, what string, attrs ...slog.Attr) {
+	if now := time.Now().Unix(); s.loggedAt.Swap(now) != now {
+		s.opts.Logger.LogAttrs(ctx, level, what, attrs...)
+	}
+}

@@ -1,0 +1,134 @@
+package submission
+
+import (
+	"context"
+	"crypto/tls"
+	"io"
+	"log/slog"
+	"net"
+	"net/netip"
+	"sync/atomic"
+
+	"github.com/emersion/go-smtp"
+
+	"github.com/mailover/mailover/api/internal/intake"
+	"github.com/mailover/mailover/config"
+	"github.com/mailover/mailover/email"
+)
+
+// session is a dialogue from EHLO to STARTTLS or its end.
+type session struct {
+	*Server
+	ctx  context.Context
+	conn *conn
+	// secure is the TLS on top of conn, or nil.
+	secure *tls.Conn
+	peer   netip.Addr
+
+	failedLogins int
+	// These are atomic since, for BDAT, go-smtp calls Data in a goroutine of its own.
+	login atomic.Pointer[credentials]
+	mail  atomic.Pointer[transaction]
+}
+
+// transaction is what MAIL and RCPT have said.
+type transaction struct {
+	email.Envelope
+	// size is what the client announced, or zero.
+	size int64
+}
+
+func (s *Server) newSession(ctx context.Context, c *smtp.Conn) *session {
+	peer, _ := netip.ParseAddrPort(c.Conn().RemoteAddr().String()) // If it is no IP address, nothing trusts it.
+	secure, _ := c.Conn().(*tls.Conn)
+	session := &session{Server: s, ctx: ctx, conn: connUnder(c.Conn()), secure: secure, peer: peer.Addr()}
+	session.conn.locked(func() { session.conn.clear = false })
+	session.Reset()
+	return session
+}
+
+func (s *session) awaitCommands() { s.conn.expect(s.limits.idle, commandBytes) }
+
+// Reset gives a stranger no more time.
+func (s *session) Reset() {
+	s.mail.Store(nil)
+	s.conn.locked(func() { s.conn.inMail = false })
+	if _, err := s.client(); err == nil {
+		s.awaitCommands()
+	}
+}
+
+func (s *session) Logout() error {
+	var spoken net.Conn = s.conn
+	if s.secure != nil {
+		spoken = s.secure
+	}
+	s.conn.sayFarewell(spoken)
+	return nil
+}
+
+func (s *session) Mail(from string, opts *smtp.MailOptions) error {
+	switch client, err := s.client(); {
+	case err != nil:
+		return err
+	case !client.Can(config.ScopeSend):
+		return replyMayNotSend
+	case s.mail.Load() != nil:
+		return replyNestedMail
+	}
+	s.mail.Store(&transaction{Envelope: email.Envelope{From: from}, size: opts.Size})
+	s.conn.locked(func() { s.conn.inMail = true })
+	s.awaitCommands()
+	return nil
+}
+
+func (s *session) Rcpt(to string, _ *smtp.RcptOptions) error {
+	if _, err := email.NewAddress("", to); err != nil {
+		return reply(553, 1, 3, "the address "+err.Error())
+	}
+	longer := *s.mail.Load()
+	longer.To = append(longer.To, to)
+	s.mail.Store(&longer)
+	return nil
+}
+
+// Data always returns a reply, since that is how go-smtp lets a 250 have a text.
+func (s *session) Data(r io.Reader) error {
+	mail := s.mail.Load()
+	if mail == nil {
+		return smtp.ErrDataReset // RSET overtook the first chunk.
+	}
+	text := text{session: s, announced: mail.size, release: func() {}}
+	defer func() { text.release() }()
+	if err := text.read(r); err != nil {
+		return err
+	}
+	client, err := s.client()
+	if err != nil {
+		return err
+	}
+	return s.submit(client, text.data, mail.Envelope)
+}
+
+func (s *session) submit(client config.Client, data []byte, envelope email.Envelope) *smtp.SMTPError {
+	request, faults := intake.FromMIME(data, envelope)
+	if request == nil {
+		return invalid(faults)
+	}
+	if loop := s.trace(&request.Mail); loop != nil {
+		return loop
+	}
+	valid, faults := request.Validate()
+	if valid == nil {
+		return invalid(faults)
+	}
+	result := s.opts.Submit(s.ctx, client, valid)
+	if result.Err == nil {
+		return queued(result)
+	}
+	answer := refusal(result.Err)
+	if answer == replyStore {
+		s.logSeldom(s.ctx, slog.LevelError, "cannot use the database", slog.String("route", "smtp"), slog.Any("error", result.Err))
+	}
+	return answer
+}

@@ -1,0 +1,114 @@
+package main
+
+import (
+	"cmp"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+
+	"github.com/gofrs/flock"
+
+	"github.com/mailover/mailover/api"
+	"github.com/mailover/mailover/config"
+)
+
+const anyLoopbackPort = "127.0.0.1:0"
+
+// ports are all that the gateway listens on. Only api is never nil.
+type ports struct {
+	api, events net.Listener
+	smtp        api.SMTPOptions
+}
+
+// open listens on every address of the configuration. After an error, close
+// closes those that it had opened.
+func (p *ports) open(cfg *config.Config, sandbox bool, logger *slog.Logger) error {
+	https, err := serverTLS(cfg.TLS, "tls", logger)
+	if err != nil {
+		return err
+	}
+	if p.smtp.TLS = https; cfg.Submission.TLS != cfg.TLS {
+		if p.smtp.TLS, err = serverTLS(cfg.Submission.TLS, "submission.tls", logger); err != nil {
+			return err
+		}
+	}
+	if p.api, err = listen(cfg.Listen, "--listen or "+listenVariable, https); err != nil {
+		return err
+	}
+	if p.events, err = listen(cfg.EventsListen, "events_listen", https); err != nil {
+		return err
+	}
+	if p.smtp.Listener, err = listenSMTP(cfg, sandbox); err != nil {
+		return err
+	}
+	p.smtp.TLSListener, err = listen(cfg.Submission.TLSListen, "submission.tls_listen", nil)
+	return err
+}
+
+// listenSMTP finds a port for a sandbox that names none, since several may run at once.
+func listenSMTP(cfg *config.Config, sandbox bool) (net.Listener, error) {
+	const key, usual = "submission.listen", config.DefaultSubmissionListen
+	if !sandbox || cmp.Or(cfg.Submission.Listen, usual) != usual {
+		return listen(cfg.Submission.Listen, key, nil)
+	}
+	if !strings.HasSuffix(cfg.Listen, ":0") {
+		if l, err := listen(usual, key, nil); err == nil {
+			return l, nil
+		}
+	}
+	return listen(anyLoopbackPort, key, nil)
+}
+
+// listen opens a port, with TLS unless settings is nil. It returns nil for no address.
+func listen(address, key string, settings *tls.Config) (net.Listener, error) {
+	if address == "" {
+		return nil, nil
+	}
+	switch l, err := net.Listen("tcp", address); {
+	case errors.Is(err, syscall.EADDRINUSE):
+		return nil, fmt.Errorf("%s is already in use, perhaps by another Mailover; stop that program, or choose another address with %s", address, key)
+	case err != nil:
+		return nil, fmt.Errorf("%w; choose another address with %s", err, key)
+	case settings != nil:
+		return tls.NewListener(l, settings), nil
+	default:
+		return l, nil
+	}
+}
+
+func (p *ports) close() {
+	for _, l := range []net.Listener{p.api, p.events, p.smtp.Listener, p.smtp.TLSListener} {
+		if l != nil {
+			_ = l.Close() // It has served nobody.
+		}
+	}
+}
+
+// others names the ports beside the API's, for the log.
+func (p *ports) others() (attrs []any) {
+	names := []string{"events", "smtp", "smtp_tls"}
+	for i, l := range []net.Listener{p.events, p.smtp.Listener, p.smtp.TLSListener} {
+		if l != nil {
+			attrs = append(attrs, names[i], l.Addr().String())
+		}
+	}
+	return attrs
+}
+
+// databaseInUse reports whether another process holds the lock beside a database.
+// Opening the database would tell too, but might create or upgrade it.
+func databaseInUse(path string) bool {
+	path, err := filepath.EvalSymlinks(path)
+	if err != nil {
+		return false
+	}
+	lock := flock.New(path+".lock", flock.SetFlag(os.O_RDONLY))
+	locked, err := lock.TryRLock()
+	return errors.Join(err, lock.Close()) == nil && !locked
+}
