@@ -108,15 +108,13 @@ func (l *Loop) conclude(m *deliverylog.Message, end deliverylog.End) (*deliveryl
 	}
 	defer l.dispatcher.alarm.ring()
 	defer l.unstored.Add(-1)
-	for err != nil {
-		if _, settled := errors.AsType[*deliverylog.IllegalError](err); settled {
-			break // a write that reported failure was stored after all
-		}
-		if !sleep(l.storeCtx, storePause) {
-			l.lost.Store(true)
-			break
-		}
+	for sleep(l.storeCtx, storePause) {
 		_, _, err = l.change(l.storeCtx, m, end, false)
+		// The attempt has ended already if a write that reported failure was stored.
+		if _, ended := errors.AsType[*deliverylog.IllegalError](err); err == nil || ended {
+			return nil, decision{}
+		}
 	}
+	l.lost.Store(true)
 	return nil, decision{}
 }
