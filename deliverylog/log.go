@@ -31,6 +31,7 @@ type Log struct {
 	writer      *writer
 	ids         idSource
 	subscribers atomic.Pointer[Subscribers]
+	bell        bell
 }
 
 // Open opens the log at path, creating or upgrading it as needed. Only one
@@ -40,7 +41,7 @@ func Open(ctx context.Context, path string) (*Log, error) {
 	if err != nil {
 		return nil, fmt.Errorf("open database %s: %w", path, err)
 	}
-	return &Log{db: db, writer: startWriter(db.Writer)}, nil
+	return &Log{db: db, writer: startWriter(db.Writer), bell: make(bell, 1)}, nil
 }
 
 // Close waits for the write in progress, refuses the rest and closes the log.

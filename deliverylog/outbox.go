@@ -64,6 +64,6 @@ func (t *tx) post(postings []posting) {
 		at := p.At.UnixMilli()
 		t.exec(`INSERT INTO outbox (id, url, type, body, created_at, due_at, expires_at) VALUES (?, ?, ?, ?, ?, ?, ?)`,
 			p.id, p.url, p.Type, asJSON(&p.Notification), at, at, p.At.Add(webhookLife).UnixMilli())
-		p.log.bell().ring()
+		p.log.bell.ring()
 	}
 }

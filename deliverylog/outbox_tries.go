@@ -78,7 +78,7 @@ func (o Outbox) Retry(ctx context.Context, w Webhook, now time.Time) (Webhook, e
 	err := o.log.writer.write(ctx, ordinary, 0, func(t *tx) {
 		changed = t.exec(`UPDATE outbox SET status = ?, due_at = ?, expires_at = ?, error = '' WHERE id = ? AND status != ?`,
 			w.Status, w.DueAt.UnixMilli(), w.ExpiresAt.UnixMilli(), w.ID, WebhookDelivered)
-		o.log.bell().ring()
+		o.log.bell.ring()
 	})
 	if err == nil && !changed {
 		err = &IllegalError{Why: "the receiver already has this webhook"}

@@ -58,6 +58,7 @@ func newLoopGauges(loop *failover.Loop) *gauges {
 		circuit      = g.add("provider_circuit_state", "1 for the state that the circuit is in.", "provider", "state")
 		paused       = g.add("provider_paused", "1 if an operator has paused the provider.", "provider")
 		stalled      = g.add("provider_stalled", "1 if the provider has stopped answering.", "provider")
+		unconfirmed  = g.add("provider_unconfirmed", "1 if the provider accepts mail and reports none delivered.", "provider")
 		limitLeft    = g.add("provider_limit_remaining", "Recipients left of a configured limit.", "provider", "period")
 	)
 	g.collect = func(set setFunc) {
@@ -67,6 +68,7 @@ func newLoopGauges(loop *failover.Loop) *gauges {
 			set(inFlight, float64(p.InFlight), p.Name)
 			set(workingLimit, float64(p.WorkingLimit), p.Name)
 			set(paused, oneIf(p.Paused), p.Name)
+			set(unconfirmed, oneIf(!p.UnconfirmedSince.IsZero()), p.Name)
 			set(stalled, oneIf(p.Stalled), p.Name)
 			for _, state := range []failover.Circuit{failover.CircuitClosed, failover.CircuitOpen, failover.CircuitHalfOpen} {
 				set(circuit, oneIf(p.Circuit == state), p.Name, string(state))
@@ -86,6 +88,7 @@ func newLogGauges(log *deliverylog.Log) *gauges {
 	var (
 		age         = g.add("queue_age_seconds", "How long the oldest queued message has been ready to go.")
 		deadLetters = g.add("dead_letters", "Messages in the log whose status is failed.")
+		webhooks    = g.add("webhooks_pending", "Webhooks that their receivers have yet to take.")
 		writable    = g.add("database_writable", "1 if the database takes writes.")
 		queries     singleflight.Group
 	)
@@ -98,6 +101,13 @@ func newLogGauges(log *deliverylog.Log) *gauges {
 			n, err := log.Search().Count(ctx, deliverylog.Failed)
 			return float64(n), err
 		})
+		awaitWebhooks := ask(&queries, "webhooks", func(ctx context.Context) (total float64, err error) {
+			pending, err := log.Outbox().Pending(ctx)
+			for _, n := range pending {
+				total += float64(n)
+			}
+			return total, err
+		})
 		awaitCheck := ask(&queries, "check", func(ctx context.Context) (float64, error) { return 1, log.Check(ctx) })
 
 		if seconds, ok := awaitAge(); ok {
@@ -105,6 +115,9 @@ func newLogGauges(log *deliverylog.Log) *gauges {
 		}
 		if n, ok := awaitDead(); ok {
 			set(deadLetters, n)
+		}
+		if n, ok := awaitWebhooks(); ok {
+			set(webhooks, n)
 		}
 		_, ok := awaitCheck()
 		set(writable, oneIf(ok))

@@ -36,7 +36,7 @@ type Metrics struct {
 	accepted, duplicates                 prometheus.Counter
 	ended                                *prometheus.CounterVec
 	attempts, uncalled, revisions        *prometheus.CounterVec
-	failovers, skips                     *prometheus.CounterVec
+	failovers, skips, events             *prometheus.CounterVec
 	retries, retryRescues, retryRefusals *prometheus.CounterVec
 	latency, slotWait                    *prometheus.HistogramVec
 }
@@ -64,6 +64,7 @@ func NewMetrics() *Metrics {
 		uncalled:  counter("attempts_not_called_total", "Attempts that the gateway ended without calling the provider.", "provider"),
 		revisions: counter("attempt_revisions_total", "Outcomes changed by later evidence.", "provider", "from", "to"),
 		failovers: counter("failovers_total", "Messages that went on to another provider within a round.", "from", "to"),
+		events:    counter("events_total", "Delivery events about our mail, less repeats.", "provider", "type"),
 		skips:     counter("provider_skips_total", "Times that a provider was passed over for a later one.", "provider", "reason"),
 
 		retries:       counter("retries_total", "Calls to a provider that had already had the message.", "provider"),
@@ -118,10 +119,12 @@ func (m *Metrics) startAtZero(configured map[string]config.Provider) {
 		m.revisions.WithLabelValues(name, providers.Accepted.String(), providers.Unavailable.String())
 		m.latency.WithLabelValues(name, providers.Accepted.String())
 		m.slotWait.WithLabelValues(name)
+		m.events.WithLabelValues(name, string(providers.Delivered))
+		m.events.WithLabelValues(name, string(providers.Bounced))
 	}
 }
 
 var skipReasons = []deliverylog.SkipReason{
 	deliverylog.SkipUnfit, deliverylog.SkipPaused, deliverylog.SkipCircuitOpen, deliverylog.SkipResting,
-	deliverylog.SkipStalled, deliverylog.SkipFull, deliverylog.SkipLimit, deliverylog.SkipBudget,
+	deliverylog.SkipStalled, deliverylog.SkipUnconfirmed, deliverylog.SkipFull, deliverylog.SkipLimit, deliverylog.SkipBudget,
 }

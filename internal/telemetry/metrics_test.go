@@ -315,6 +315,23 @@ func TestAttemptThatWasNotCalledIsNotChargedToItsProvider(t *testing.T) {
 	})
 }
 
+func TestEventsAreCountedOnce(t *testing.T) {
+	inBubble(t, func(g *gateway) {
+		g.start(answers(providers.Accepted))
+		receipt := g.loop.Submit(g.Context(), submission())[0]
+		g.must(receipt.Err)
+		synctest.Wait()
+		for _, kind := range []providers.EventType{providers.Delivered, providers.Delivered, providers.Complained} {
+			g.must(g.loop.Report(g.Context(), "a", []providers.Event{{Type: kind, AttemptID: receipt.Message.ID + "-1"}}))
+		}
+		g.expect(`
+			events_total{provider="a",type="delivered"} 1
+			events_total{provider="a",type="complained"} 1
+			provider_unconfirmed{provider="a"} 0
+			webhooks_pending 0`)
+	})
+}
+
 func TestPauseAndBrokenConfigShow(t *testing.T) {
 	inBubble(t, func(g *gateway) {
 		g.start(answers(providers.Accepted))

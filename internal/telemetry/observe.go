@@ -19,6 +19,9 @@ func (m *Metrics) Changed(before, after *deliverylog.Message) {
 	}
 	for i := range after.Attempts {
 		a := &after.Attempts[i]
+		if i < len(before.Attempts) && len(a.Events) > len(before.Attempts[i].Events) {
+			m.eventsAdded(a, before.Attempts[i].Events)
+		}
 		switch {
 		case i >= len(before.Attempts):
 			m.attemptStarted(before, after, a)
@@ -34,6 +37,19 @@ func (m *Metrics) Changed(before, after *deliverylog.Message) {
 	}
 	if after.Status.Ended() && after.Status != before.Status {
 		m.ended.WithLabelValues(string(after.Status), string(after.Reason)).Inc()
+	}
+}
+
+func (m *Metrics) eventsAdded(a *deliverylog.Attempt, known []deliverylog.Event) {
+	added := map[providers.EventType]int{}
+	for _, e := range a.Events {
+		added[e.Type]++
+	}
+	for _, e := range known {
+		added[e.Type]--
+	}
+	for kind, n := range added {
+		m.events.WithLabelValues(a.Provider, string(kind)).Add(float64(n))
 	}
 }
 
