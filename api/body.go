@@ -1,6 +1,7 @@
 package api
 
 import (
+	"compress/gzip"
 	"context"
 	"errors"
 	"fmt"
@@ -49,23 +50,61 @@ func newUploads() *uploads {
 // withBody passes the request's JSON to use, and counts it as in flight until
 // that returns. A blank body is an absent value.
 func (s *Server) withBody(c *call, use func(jsonread.Value) error) error {
-	if c.r.ContentLength > wire.MaxRequestBytes {
-		return tooLarge()
-	}
 	if err := checkMediaType(c.r.Header); err != nil {
 		return err
 	}
-	u := upload{uploads: s.uploads, call: c, release: func() {}}
+	return s.withUpload(c, plainOnly, func(u *upload) error {
+		body, err := u.json()
+		if err != nil {
+			return err
+		}
+		return use(body)
+	})
+}
+
+// encodings says which values of Content-Encoding a route takes.
+type encodings int
+
+const (
+	plainOnly encodings = iota
+	plainOrGzip
+)
+
+// withUpload passes the request's body to use, and counts it as in flight until
+// that returns. The limit on its size holds for a compressed body once inflated.
+func (s *Server) withUpload(c *call, takes encodings, use func(*upload) error) error {
+	if c.r.ContentLength > wire.MaxRequestBytes {
+		return tooLarge()
+	}
+	u := upload{uploads: s.uploads, call: c, source: c.r.Body, length: c.r.ContentLength, release: func() {}}
 	defer func() { u.release() }()
+	switch encoding := strings.ToLower(c.r.Header.Get("Content-Encoding")); {
+	case encoding == "" || encoding == "identity":
+	case encoding == "gzip" && takes == plainOrGzip:
+		inflated, err := gzip.NewReader(c.r.Body)
+		if err != nil {
+			return badGzip()
+		}
+		u.source, u.length = inflated, -1
+	default:
+		return unsupported("send the body without a Content-Encoding")
+	}
 	if err := u.read(); err != nil {
 		return err
 	}
 	c.bodyRead = true
-	body, err := jsonread.Parse(u.data)
-	if err != nil {
-		return malformed(err.Error())
-	}
-	return use(body)
+	return use(&u)
+}
+
+func badGzip() error { return malformed("is not the gzip that its Content-Encoding says") }
+
+func unsupported(detail string) error {
+	return problem(http.StatusUnsupportedMediaType, "unsupported_media_type", detail)
+}
+
+func mediaTypeOf(h http.Header) string {
+	mediaType, _, _ := strings.Cut(strings.ToLower(h.Get("Content-Type")), ";")
+	return strings.TrimSpace(mediaType)
 }
 
 func malformed(what string) error {
@@ -79,27 +118,24 @@ func tooLarge() error {
 
 // checkMediaType lets pass the types that clients send when none was chosen.
 func checkMediaType(h http.Header) error {
-	refuse := func(detail string) error {
-		return problem(http.StatusUnsupportedMediaType, "unsupported_media_type", detail)
-	}
-	if encoding := h.Get("Content-Encoding"); encoding != "" && !strings.EqualFold(encoding, "identity") {
-		return refuse("send the body without a Content-Encoding")
-	}
-	mediaType, _, _ := strings.Cut(strings.ToLower(h.Get("Content-Type")), ";")
-	switch mediaType = strings.TrimSpace(mediaType); mediaType {
+	mediaType := mediaTypeOf(h)
+	switch mediaType {
 	case "", "application/x-www-form-urlencoded", "text/plain", "application/octet-stream":
 		return nil
 	}
 	if strings.HasSuffix(mediaType, "json") {
 		return nil
 	}
-	return refuse("send the body as " + jsonType)
+	return unsupported("send the body as " + jsonType)
 }
 
 // upload is one body being read. It holds room for the capacity of data.
 type upload struct {
 	*uploads
 	*call
+	source io.Reader
+	// length is that of source, or -1 if it is not known.
+	length   int64
 	data     []byte
 	release  func()
 	deadline time.Time
@@ -107,14 +143,14 @@ type upload struct {
 
 func (u *upload) read() error {
 	control := http.NewResponseController(u.w)
-	for int64(len(u.data)) != u.r.ContentLength {
+	for int64(len(u.data)) != u.length {
 		if len(u.data) == cap(u.data) {
 			if err := u.grow(); err != nil {
 				return err
 			}
 		}
 		_ = control.SetReadDeadline(u.deadline) // fails only where there is no connection to hold
-		n, err := u.r.Body.Read(u.data[len(u.data):cap(u.data)])
+		n, err := u.source.Read(u.data[len(u.data):cap(u.data)])
 		u.advance(n)
 		if len(u.data) > wire.MaxRequestBytes {
 			return tooLarge()
@@ -125,12 +161,23 @@ func (u *upload) read() error {
 		if errors.Is(err, os.ErrDeadlineExceeded) {
 			return problem(http.StatusRequestTimeout, "request_timeout", "the body arrived too slowly")
 		}
+		if _, inflating := u.source.(*gzip.Reader); err != nil && inflating {
+			return badGzip()
+		}
 		if err != nil {
 			return problem(http.StatusBadRequest, "incomplete_body", "the body broke off before its end")
 		}
 	}
 	_ = control.SetReadDeadline(time.Time{}) // or its passing would cancel a request that waits
 	return nil
+}
+
+func (u *upload) json() (jsonread.Value, error) {
+	body, err := jsonread.Parse(u.data)
+	if err != nil {
+		return nil, malformed(err.Error())
+	}
+	return body, nil
 }
 
 // advance takes in n bytes, which earn time in proportion to the room that they fill.
@@ -143,7 +190,7 @@ func (u *upload) advance(n int) {
 // grow takes room for all of a body of known length at once, so that uploads
 // cannot starve each other half done.
 func (u *upload) grow() error {
-	size := u.r.ContentLength
+	size := u.length
 	if size < 0 {
 		size = min(max(growth*int64(cap(u.data)), freeBytes), wire.MaxRequestBytes+1)
 	}
@@ -159,6 +206,29 @@ func (u *upload) grow() error {
 
 // hold exchanges the upload's room for a larger one.
 func (u *upload) hold(size int64) error {
+	release, err := u.acquire(size)
+	if err == nil {
+		u.release()
+		u.release = release
+	}
+	return err
+}
+
+// growTo takes further room for a body that will grow to size once it is decoded.
+func (u *upload) growTo(size int) error {
+	more := int64(size - cap(u.data))
+	if more <= freeBytes {
+		return nil
+	}
+	release, err := u.acquire(more)
+	if err == nil {
+		held := u.release
+		u.release = func() { held(); release() }
+	}
+	return err
+}
+
+func (u *upload) acquire(size int64) (release func(), err error) {
 	room := u.large
 	if size <= smallBytes {
 		room = u.small
@@ -166,9 +236,7 @@ func (u *upload) hold(size int64) error {
 	wait, cancel := context.WithTimeout(u.r.Context(), u.roomWait)
 	defer cancel()
 	if room.Acquire(wait, size) != nil {
-		return temporary(http.StatusServiceUnavailable, "overloaded", "too many request bytes are in flight", retrySoon)
+		return nil, temporary(http.StatusServiceUnavailable, "overloaded", "too many request bytes are in flight", retrySoon)
 	}
-	u.release()
-	u.release = func() { room.Release(size) }
-	return nil
+	return func() { room.Release(size) }, nil
 }

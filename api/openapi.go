@@ -10,6 +10,7 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
+	"github.com/mailover/mailover/config"
 	"github.com/mailover/mailover/deliverylog"
 	"github.com/mailover/mailover/internal/wire"
 	"github.com/mailover/mailover/providers"
@@ -39,12 +40,17 @@ func describe(operations []operation, version string) *huma.OpenAPI {
 	for _, op := range operations {
 		document.AddOperation(op.describe(schemas))
 	}
+	document.Paths["/v1/messages"].Post.RequestBody.Content[mimeType] = &huma.MediaType{Schema: textSchema()}
+	describeSendGrid(document.Paths[sendGridPath].Post, schemas)
 	refine(schemas.Map())
 	return document
 }
 
 func (op operation) describe(schemas huma.Registry) *huma.Operation {
 	content := func(mediaType string, value any) map[string]*huma.MediaType {
+		if value == nil {
+			return nil
+		}
 		return map[string]*huma.MediaType{mediaType: {Schema: schemas.Schema(reflect.TypeOf(value), true, "")}}
 	}
 	o := &huma.Operation{
@@ -54,8 +60,7 @@ func (op operation) describe(schemas huma.Registry) *huma.Operation {
 		},
 	}
 	if op.scopes != nil {
-		o.Description = "Needs " + scopePhrase(op.scopes) + "."
-		o.Security = []map[string][]string{{"key": {}}}
+		describeScopes(o, op.scopes)
 	}
 	for segment := range strings.SplitSeq(op.path, "/") {
 		if name := strings.Trim(segment, "{}"); name != segment {
@@ -76,6 +81,19 @@ func (op operation) describe(schemas huma.Registry) *huma.Operation {
 		}
 	}
 	return o
+}
+
+func describeScopes(o *huma.Operation, scopes []config.Scope) {
+	o.Description = "Needs " + scopePhrase(scopes) + "."
+	o.Security = []map[string][]string{{"key": {}}}
+}
+
+// describeSendGrid completes the one route that checks its own key and has errors of its own.
+func describeSendGrid(o *huma.Operation, schemas huma.Registry) {
+	describeScopes(o, needSend)
+	o.RequestBody.Description = "The body of SendGrid's v3 Mail Send API."
+	refusal := schemas.Schema(reflect.TypeFor[sendGridErrors](), true, "")
+	o.Responses["default"] = &huma.Response{Description: "A refusal", Content: map[string]*huma.MediaType{jsonType: {Schema: refusal}}}
 }
 
 // refine adds what the wire types cannot say for themselves.

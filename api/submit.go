@@ -22,6 +22,8 @@ const (
 	maxBatchFaults = 20 * wire.MaxBatch
 	// maxBatchKeyBytes leaves room in a key for a message's place in the batch.
 	maxBatchKeyBytes = intake.MaxKeyBytes - len(":999")
+
+	keysDiffer = "differs from the request's " + wire.HeaderIdempotencyKey + " header"
 )
 
 func (s *Server) submitOperations() []operation {
@@ -31,6 +33,7 @@ func (s *Server) submitOperations() []operation {
 		params: []*huma.Param{
 			headerParam(wire.HeaderIdempotencyKey, "Makes the request safe to repeat."),
 			headerParam("Prefer", "wait=N waits up to N seconds, 30 at most, for the message to end. The status is 200 if it does."),
+			textParam("to", "For "+mimeType+" alone: the recipients, with commas between them, in place of those in To, Cc and Bcc."),
 		},
 		replies: map[int]any{http.StatusAccepted: wire.Message{}, http.StatusOK: wire.Message{}},
 		replyHeaders: map[string]string{
@@ -53,18 +56,17 @@ func (s *Server) submit(c *call) error {
 	if err != nil {
 		return err
 	}
+	read := readJSONMessage
+	if mediaTypeOf(c.r.Header) == mimeType {
+		read = readMIMEMessage
+	} else if err := checkMediaType(c.r.Header); err != nil {
+		return err
+	}
 	var result intake.Result
-	err = s.withBody(c, func(body jsonread.Value) error {
-		if body == nil {
-			return malformed("is empty")
-		}
-		d := decodeMessage(body)
-		if d.IdempotencyKey = cmp.Or(d.IdempotencyKey, key); key != "" && key != d.IdempotencyKey {
-			d.Fault("idempotency_key", "differs from the %s header", wire.HeaderIdempotencyKey)
-		}
-		valid, faults := d.validate()
-		if valid == nil {
-			return invalidMessage(faults...)
+	err = s.withUpload(c, plainOnly, func(u *upload) error {
+		valid, err := read(u, key)
+		if err != nil {
+			return err
 		}
 		result = s.intake.Submit(c.r.Context(), c.client, valid)[0]
 		return result.Err
@@ -89,6 +91,56 @@ func (s *Server) submit(c *call) error {
 		}
 	}
 	return c.reply(status, s.showMessage(m))
+}
+
+func readJSONMessage(u *upload, key string) (*intake.Valid, error) {
+	if u.query.text("to") != "" {
+		u.query.Fault("to", "is for %s alone: JSON has a field for it", mimeType)
+	}
+	body, err := u.json()
+	if err = cmp.Or(u.query.err(), err); err != nil {
+		return nil, err
+	}
+	if body == nil {
+		return nil, malformed("is empty")
+	}
+	d := decodeMessage(body)
+	if d.IdempotencyKey = cmp.Or(d.IdempotencyKey, key); key != "" && key != d.IdempotencyKey {
+		d.Fault("idempotency_key", "%s", keysDiffer)
+	}
+	return validOrRefused(d.validate())
+}
+
+func readMIMEMessage(u *upload, key string) (*intake.Valid, error) {
+	to, err := email.ParseAddressList(u.query.text("to"))
+	if err != nil {
+		u.query.Fault("to", "%v", err)
+	}
+	if err := u.query.err(); err != nil {
+		return nil, err
+	}
+	if len(u.data) == 0 {
+		return nil, invalidMessage(email.Fault{Location: "body", Problem: "is empty"})
+	}
+	envelope, faults := intake.EnvelopeOf(u.data, to)
+	if len(faults) > 0 {
+		return nil, invalidMessage(faults...)
+	}
+	r, faults := intake.FromMIME(u.data, envelope)
+	if r == nil {
+		return nil, invalidMessage(faults...)
+	}
+	if r.IdempotencyKey = cmp.Or(r.IdempotencyKey, key); key != "" && key != r.IdempotencyKey {
+		return nil, invalidMessage(email.Fault{Location: "headers.X-Mailover-Idempotency-Key", Problem: keysDiffer})
+	}
+	return validOrRefused(r.Validate())
+}
+
+func validOrRefused(valid *intake.Valid, faults []email.Fault) (*intake.Valid, error) {
+	if valid == nil {
+		return nil, invalidMessage(faults...)
+	}
+	return valid, nil
 }
 
 func (s *Server) submitBatch(c *call) error {
@@ -159,16 +211,11 @@ func (s *Server) submitEach(c *call, batchKey string, messages []jsonread.Value)
 	return results
 }
 
-var keyUnescaper = strings.NewReplacer(`\"`, `"`, `\\`, `\`)
-
-// idempotencyKey reads the header bare or as a quoted string (RFC 8941, 3.3.3).
+// idempotencyKey reads the header bare or as a quoted string.
 func idempotencyKey(h http.Header, maxBytes int) (string, error) {
 	key := h.Get(wire.HeaderIdempotencyKey)
 	conflict := slices.ContainsFunc(h.Values(wire.HeaderIdempotencyKey), func(other string) bool { return other != key })
-	if len(key) >= 2 && key[0] == '"' && key[len(key)-1] == '"' {
-		key = keyUnescaper.Replace(key[1 : len(key)-1])
-	}
-	key = strings.TrimSpace(key)
+	key = strings.TrimSpace(intake.UnquoteKey(key))
 	fault := intake.CheckLabel(key, maxBytes)
 	if conflict {
 		fault = "is given more than once"

@@ -119,22 +119,30 @@ func (in *Intake) offer(ctx context.Context, client config.Client, items []item)
 	for i, receipt := range in.loop.Submit(ctx, submissions...) {
 		*offered[i].Result = Result{Message: receipt.Message, Err: receipt.Err}
 		if receipt.Err != nil {
-			in.rates.refund(client)
+			in.rates.refund(client, 1)
 			gaveBack = gaveBack || !lacksRoom(receipt.Err)
 		}
 	}
 	return gaveBack
 }
 
-// admit makes the checks whose answer can change, and takes a token if they pass.
+// admit takes a token for a request that is permitted.
 func (in *Intake) admit(client config.Client, r *Request) error {
+	if err := r.permitted(client); err != nil {
+		return err
+	}
+	return in.rates.take(client, 1)
+}
+
+// permitted makes the checks whose answer can change.
+func (r *Request) permitted(client config.Client) error {
 	switch {
 	case r.Via != "" && !client.Can(config.ScopeAdmin):
 		return ErrMayNotPick
 	case r.expired():
 		return &InvalidError{Faults: []email.Fault{faultExpired}}
 	}
-	return in.rates.take(client)
+	return nil
 }
 
 // findReplay overrules a refusal if the log has the item's key already.

@@ -51,7 +51,7 @@ func (r *Request) takeControls(f *faults) {
 		value, location := strings.TrimSpace(h.Value), "headers."+h.Name
 		switch {
 		case is(keyHeader), is(plainKeyHeader):
-			f.add(location, setOnce(&r.IdempotencyKey, UnquoteKey(value)))
+			f.add(location, setOnce(&r.IdempotencyKey, strings.TrimSpace(UnquoteKey(value))))
 		case is(tagsHeader):
 			r.Tags = append(r.Tags, strings.Split(value, ",")...)
 		case is(urgencyHeader):
@@ -94,7 +94,7 @@ func UnquoteKey(value string) string {
 	if len(value) < 2 || value[0] != '"' || value[len(value)-1] != '"' {
 		return value
 	}
-	return strings.NewReplacer(`\"`, `"`, `\\`, `\`).Replace(value[1 : len(value)-1]) // RFC 9651, 3.3.3
+	return strings.NewReplacer(`\"`, `"`, `\\`, `\`).Replace(value[1 : len(value)-1]) // RFC 8941, 3.3.3
 }
 
 // checkSMTPAPI refuses orders that would have SendGrid mail people outside the

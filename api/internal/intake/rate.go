@@ -31,7 +31,9 @@ type bucket struct {
 	at     time.Time
 }
 
-func (r *rates) take(client config.Client) error {
+// take takes the tokens of n messages or none. More than the bucket holds are
+// taken from a full one, and the client then waits off the debt.
+func (r *rates) take(client config.Client, n int) error {
 	if client.Rate.Count == 0 {
 		return nil
 	}
@@ -45,19 +47,19 @@ func (r *rates) take(client config.Client) error {
 		r.buckets[client.Name] = b
 	}
 	b.tokens, b.at = min(size, b.tokens+float64(now.Sub(b.at))/interval), now
-	if b.tokens < 1 {
-		return &RateError{Rate: client.Rate, Wait: time.Duration((1 - b.tokens) * interval)}
+	if need := min(float64(n), size); b.tokens < need {
+		return &RateError{Rate: client.Rate, Wait: time.Duration((need - b.tokens) * interval)}
 	}
-	b.tokens--
+	b.tokens -= float64(n)
 	return nil
 }
 
 // refund undoes a take.
-func (r *rates) refund(client config.Client) {
+func (r *rates) refund(client config.Client, n int) {
 	if client.Rate.Count == 0 {
 		return
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.buckets[client.Name].tokens++
+	r.buckets[client.Name].tokens += float64(n)
 }

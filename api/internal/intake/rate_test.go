@@ -19,10 +19,10 @@ func TestBucketFillsEvenlyUpToOnePeriod(t *testing.T) {
 		}{{0, 6}, {20 * time.Second, 2}, {time.Hour, 6}} {
 			time.Sleep(c.sleep)
 			taken := 0
-			for r.take(client) == nil {
+			for r.take(client, 1) == nil {
 				taken++
 			}
-			refusal, _ := errors.AsType[*RateError](r.take(client))
+			refusal, _ := errors.AsType[*RateError](r.take(client, 1))
 			if taken != c.taken || refusal.Wait != 10*time.Second {
 				t.Errorf("after %s: took %d and must wait %s, want %d and 10s", c.sleep, taken, refusal.Wait, c.taken)
 			}

@@ -1,0 +1,276 @@
+package sendgrid
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/mailover/mailover/api/internal/intake"
+	"github.com/mailover/mailover/api/internal/jsonread"
+	"github.com/mailover/mailover/email"
+)
+
+const (
+	maxContent = 12
+	// lastSendAt is in the year 2920. A time in milliseconds is far past it.
+	lastSendAt = 30_000_000_000
+)
+
+var (
+	overridable           = []string{"from", "subject", "headers", "categories", "custom_args", "send_at"}
+	personalizationFields = slices.Concat([]string{"to", "cc", "bcc", "substitutions", "dynamic_template_data"}, overridable)
+	requestFields         = slices.Concat(
+		[]string{"personalizations", "reply_to", "reply_to_list", "content", "attachments", "sections"}, overridable,
+		[]string{"template_id", "batch_id", "asm", "ip_pool_name", "mail_settings", "tracking_settings"},
+	)
+)
+
+type reader struct {
+	jsonread.Reader
+	*Request
+	recipients int
+	// copyTo is the address in mail_settings.bcc.
+	copyTo []email.Address
+}
+
+func (r *reader) request(body jsonread.Value) {
+	var personalizations, attachments jsonread.Value
+	for _, f := range r.Fields("", body, requestFields...) {
+		switch {
+		case f.Name == "personalizations":
+			personalizations = f.Value
+		case f.Name == "attachments":
+			attachments = f.Value
+		case f.Name == "reply_to", f.Name == "reply_to_list":
+			r.readReplyTo(f)
+		case f.Name == "content":
+			r.readContent(f)
+		case slices.Contains(overridable, f.Name):
+			r.field(&r.shared, f)
+		default:
+			r.setting(f)
+		}
+	}
+	// These two depend on members that may come after them.
+	for at, item := range r.Items("attachments", attachments, email.MaxAttachments) {
+		r.attachment(at, item)
+	}
+	r.sharedBytes -= len(personalizations)
+	for at, item := range r.Items("personalizations", personalizations, maxPersonalizations) {
+		if len(r.Faults) < maxFaults && r.recipients <= email.MaxRecipients {
+			r.personalization(at, item)
+		}
+	}
+
+	if r.recipients > email.MaxRecipients {
+		r.Fault("personalizations", "has more than %d recipients in all", email.MaxRecipients)
+	}
+	if len(r.personalizations) == 0 {
+		r.missing("personalizations", "needs at least one item")
+	}
+	if len(r.content) == 0 && !r.has("template_id") {
+		r.missing("content", "needs a part with a value, unless there is a template_id")
+	}
+}
+
+// missing records a fault, unless one at or under that place already explains it.
+func (r *reader) missing(at, problem string) {
+	if !slices.ContainsFunc(r.Faults, func(f email.Fault) bool { return strings.HasPrefix(f.Location, at) }) {
+		r.Fault(at, "%s", problem)
+	}
+}
+
+func (r *reader) personalization(at string, v jsonread.Value) {
+	p := personalization{at: at, bytes: len(v)}
+	for _, f := range r.Fields(at, v, personalizationFields...) {
+		switch f.Name {
+		case "to":
+			p.to = r.addresses(f)
+		case "cc":
+			p.cc = r.addresses(f)
+		case "bcc":
+			p.bcc = r.addresses(f)
+		case "substitutions", "dynamic_template_data":
+			r.templateData(&p, f)
+		default:
+			r.field(&p.fields, f)
+		}
+	}
+	p.bcc = append(p.bcc, r.copyTo...)
+	r.personalizations = append(r.personalizations, p)
+
+	if len(p.to) == 0 {
+		r.missing(at+".to", "needs at least one recipient")
+	}
+	if p.from.Email == "" && r.shared.from.Email == "" {
+		r.missing("from", "is required")
+	}
+	if p.subject == "" && r.shared.subject == "" && !r.has("template_id") {
+		r.missing("subject", "is required, unless every personalization has one or there is a template_id")
+	}
+}
+
+func (r *reader) field(into *fields, f jsonread.Member) {
+	switch f.Name {
+	case "from":
+		into.from, _ = r.checkedAddress(f.At, f.Value)
+	case "subject":
+		into.subject = r.Text(f.At, f.Value)
+	case "headers":
+		for _, h := range r.Members(f.At, f.Value, email.MaxHeaders) {
+			into.headers = append(into.headers, located[email.Header]{email.Header{Name: h.Name, Value: r.Scalar(h.At, h.Value)}, h.At})
+		}
+	case "categories":
+		for at, item := range r.Items(f.At, f.Value, intake.MaxTags) {
+			into.categories = append(into.categories, located[string]{r.Scalar(at, item), at})
+		}
+	case "custom_args":
+		into.customArgs = r.texts(f.At, r.unquoted(f.Value), intake.MaxMetadata)
+	case "send_at":
+		text := cmp.Or(strings.TrimSpace(r.Scalar(f.At, f.Value)), "0")
+		if seconds, err := strconv.ParseFloat(text, 64); err == nil && seconds >= 0 && seconds <= lastSendAt {
+			into.sendAt = int64(seconds)
+		} else {
+			r.Fault(f.At, "must be a Unix time in seconds")
+		}
+	}
+}
+
+// unquoted returns the JSON inside a string, which is how SendGrid's OpenAPI
+// file types custom_args. Any other value is returned as it is.
+func (r *reader) unquoted(v jsonread.Value) jsonread.Value {
+	if v.IsString() {
+		if inner, err := jsonread.Parse([]byte(r.Text("", v))); err == nil {
+			return inner
+		}
+	}
+	return v
+}
+
+func (r *reader) texts(at string, v jsonread.Value, limit int) map[string]string {
+	texts := map[string]string{}
+	for _, m := range r.Members(at, v, limit) {
+		texts[m.Name] = r.Scalar(m.At, m.Value)
+	}
+	return texts
+}
+
+func (r *reader) addresses(f jsonread.Member) (list []email.Address) {
+	for at, item := range r.Items(f.At, f.Value, email.MaxRecipients) {
+		if a, ok := r.checkedAddress(at, item); ok && len(r.Faults) < maxFaults {
+			list = append(list, a)
+		}
+	}
+	r.recipients += len(list)
+	return list
+}
+
+// address reads an address without judging it, since it may hold substitution tags.
+func (r *reader) address(at string, v jsonread.Value) (a email.Address) {
+	if v.IsString() {
+		return email.Address{Email: r.Word(at, v)}
+	}
+	for _, f := range r.Fields(at, v, "email", "name") {
+		if f.Name == "name" {
+			a.Name = r.Text(f.At, f.Value)
+		} else {
+			a.Email = r.Word(f.At, f.Value)
+		}
+	}
+	return a
+}
+
+func (r *reader) checkedAddress(at string, v jsonread.Value) (email.Address, bool) {
+	a := r.address(at, v)
+	if a == (email.Address{}) {
+		return a, false
+	}
+	a, fault := checkAddress(at, a)
+	if fault != nil {
+		r.Faults = append(r.Faults, *fault)
+	}
+	return a, fault == nil
+}
+
+// checkAddress also takes Name <ann@example.com> as the email.
+func checkAddress(at string, a email.Address) (email.Address, *email.Fault) {
+	checked, err := email.NewAddress("", a.Email)
+	if strings.HasSuffix(a.Email, ">") {
+		checked, err = email.ParseAddress(a.Email)
+	}
+	if err != nil {
+		return checked, &email.Fault{Location: at + ".email", Problem: err.Error()}
+	}
+	if checked, err = email.NewAddress(cmp.Or(a.Name, checked.Name), checked.Email); err != nil {
+		return checked, &email.Fault{Location: at, Problem: err.Error()}
+	}
+	return checked, nil
+}
+
+func (r *reader) readReplyTo(f jsonread.Member) {
+	for at, item := range r.Items(f.At, f.Value, email.MaxRecipients) {
+		if a := r.address(at, item); a != (email.Address{}) {
+			r.replyTo = append(r.replyTo, located[email.Address]{a, at})
+		}
+	}
+}
+
+func (r *reader) readContent(f jsonread.Member) {
+	for at, item := range r.Items(f.At, f.Value, maxContent) {
+		var part email.Alternative
+		for _, f := range r.Fields(at, item, "type", "value") {
+			if f.Name == "type" {
+				part.ContentType = r.Word(f.At, f.Value)
+			} else {
+				part.Content = r.Text(f.At, f.Value)
+			}
+		}
+		if bare := (email.Attachment{ContentType: part.ContentType}).MediaType(); bare == plainText || bare == htmlText {
+			part.ContentType = bare // JSON has one charset
+		}
+		switch {
+		case part.Content == "":
+		case r.body(part.ContentType) != "":
+			r.Fault(at+".type", "is that of an earlier part: give each once")
+		default:
+			r.content = append(r.content, located[email.Alternative]{part, at})
+		}
+	}
+}
+
+func (r *Request) body(contentType string) string {
+	for _, part := range r.content {
+		if part.value.ContentType == contentType {
+			return part.value.Content
+		}
+	}
+	return ""
+}
+
+func (r *reader) attachment(at string, v jsonread.Value) {
+	if v.IsEmpty() {
+		return
+	}
+	values := map[string]jsonread.Value{}
+	// The last two are not in the API, but sendgrid-go has one and @sendgrid/mail the other.
+	for _, f := range r.Fields(at, v, "content", "type", "filename", "disposition", "content_id", "name", "contentid") {
+		values[f.Name] = f.Value
+	}
+	word := func(name string) string { return r.Word(at+"."+name, values[name]) }
+	file := email.Attachment{
+		Filename: cmp.Or(word("filename"), word("name")), ContentID: cmp.Or(word("content_id"), word("contentid")),
+		ContentType: word("type"), Content: r.Base64(at+".content", values["content"]),
+	}
+	switch strings.ToLower(word("disposition")) {
+	case "inline":
+	case "attachment", "":
+		// An id would make the file inline, and many programs give one to every file.
+		if !strings.Contains(r.body(htmlText), "cid:"+strings.Trim(file.ContentID, "<>")) {
+			file.ContentID = ""
+		}
+	default:
+		r.Fault(at+".disposition", "must be inline or attachment")
+	}
+	r.files = append(r.files, located[email.Attachment]{file, at})
+}

@@ -1,0 +1,103 @@
+package sendgrid
+
+import (
+	"bytes"
+	"encoding/json"
+	"slices"
+	"strings"
+
+	"github.com/mailover/mailover/api/internal/jsonread"
+	"github.com/mailover/mailover/email"
+)
+
+const maxSettingMembers = 100
+
+// setting hands a value on to SendGrid. A required one pins the message.
+func setting(name string, value []byte, required bool) email.Setting {
+	return email.Setting{Provider: "sendgrid", Name: name, Value: value, Required: required}
+}
+
+// setting reads a member that only SendGrid understands. It checks the type
+// alone, and leaves the rest to SendGrid.
+func (r *reader) setting(f jsonread.Member) {
+	if f.Value.IsEmpty() {
+		return
+	}
+	switch f.Name {
+	case "template_id", "batch_id", "ip_pool_name":
+		r.Text(f.At, f.Value)
+	case "asm":
+		if members := r.Members(f.At, f.Value, maxSettingMembers); f.Value.IsObject() && member(members, "group_id").IsEmpty() {
+			r.Fault("asm.group_id", "is required")
+		}
+	case "tracking_settings":
+		r.Members(f.At, f.Value, maxSettingMembers)
+	case "mail_settings":
+		f.Value = r.mailSettings(f)
+	case "sections":
+		r.sections = r.tags(f)
+	}
+	required := slices.Contains([]string{"template_id", "batch_id", "asm", "sections"}, f.Name)
+	r.settings = append(r.settings, setting(f.Name, f.Value, required))
+}
+
+// mailSettings carries out the two settings that decide who gets mail, and
+// returns what is left for SendGrid.
+func (r *reader) mailSettings(f jsonread.Member) jsonread.Value {
+	members := r.Members(f.At, f.Value, maxSettingMembers)
+	enabled := func(name string) ([]jsonread.Member, bool) {
+		at := f.At + "." + name
+		inner := r.Members(at, member(members, name), maxSettingMembers)
+		return inner, r.Bool(at+".enable", member(inner, "enable"))
+	}
+	_, r.Sandbox = enabled("sandbox_mode")
+	bcc, copies := enabled("bcc")
+	if !copies {
+		return f.Value
+	}
+
+	// As a setting, this recipient would be hidden from the log and the suppression list.
+	if a, ok := r.checkedAddress(f.At+".bcc", member(bcc, "email")); ok {
+		r.copyTo = []email.Address{a}
+	}
+	rest := map[string]json.RawMessage{}
+	for _, m := range members {
+		if !strings.EqualFold(m.Name, "bcc") {
+			rest[m.Name] = json.RawMessage(m.Value)
+		}
+	}
+	value, _ := json.Marshal(rest) // its parts are valid JSON
+	return value
+}
+
+func member(members []jsonread.Member, name string) jsonread.Value {
+	if i := slices.IndexFunc(members, func(m jsonread.Member) bool { return strings.EqualFold(m.Name, name) }); i >= 0 {
+		return members[i].Value
+	}
+	return nil
+}
+
+// templateData reads what fills in a template, or else the content.
+func (r *reader) templateData(p *personalization, f jsonread.Member) {
+	if f.Value.IsEmpty() {
+		return
+	}
+	template := r.has("template_id")
+	switch {
+	case !f.Value.IsObject():
+		r.Fault(f.At, "must be an object")
+	case f.Name == "substitutions" && r.hasDynamicTemplate():
+		r.Fault(f.At, "cannot fill in a dynamic template: use dynamic_template_data")
+	case f.Name == "substitutions":
+		p.substitutions = r.tags(f)
+	}
+	if template || f.Name == "dynamic_template_data" {
+		p.settings = append(p.settings, setting(f.Name, f.Value, template))
+	}
+}
+
+func (r *Request) hasDynamicTemplate() bool {
+	return slices.ContainsFunc(r.settings, func(s email.Setting) bool {
+		return s.Name == "template_id" && bytes.HasPrefix(s.Value, []byte(`"d-`))
+	})
+}

@@ -1,0 +1,124 @@
+package sendgrid
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/mailover/mailover/api/internal/jsonread"
+)
+
+// The first two bound the time that a search for tags takes.
+const (
+	maxTags     = 1000
+	maxTagBytes = 128
+	// maxValueBytes bounds one personalization's values with their sections filled in.
+	maxValueBytes = 1 << 20
+)
+
+// tags reads substitutions or sections.
+func (r *reader) tags(f jsonread.Member) map[string]string {
+	values := r.texts(f.At, f.Value, maxTags)
+	for tag := range values {
+		if tag == "" || len(tag) > maxTagBytes {
+			r.Fault(f.At, "has a tag that is empty or longer than %d bytes", maxTagBytes)
+			break
+		}
+	}
+	return values
+}
+
+// replacer fills in a personalization's tags in one pass, so that a value is
+// never searched for further tags. The one exception is what sections are for: a
+// value may name a section, and a section may hold tags. work is the bytes it built.
+func (r *Request) replacer(p *personalization) (_ *strings.Replacer, work int, err error) {
+	if len(r.sections) == 0 {
+		return newReplacer(p.substitutions), 0, nil
+	}
+	m := meter{room: maxValueBytes}
+	sections, err := m.fill(r.sections, newReplacer(p.substitutions))
+	if err != nil {
+		return nil, 0, err
+	}
+	values, err := m.fill(p.substitutions, newReplacer(sections))
+	if err != nil {
+		return nil, 0, err
+	}
+	maps.Copy(sections, values)
+	return newReplacer(sections), m.used, nil
+}
+
+// newReplacer prefers the longest tag, so that :name leaves :name_full whole.
+func newReplacer(values map[string]string) *strings.Replacer {
+	var pairs []string
+	for _, tag := range slices.SortedFunc(maps.Keys(values), func(a, b string) int { return cmp.Compare(len(b), len(a)) }) {
+		pairs = append(pairs, tag, values[tag])
+	}
+	return strings.NewReplacer(pairs...)
+}
+
+// meter counts what is written to it, and keeps none of it.
+type meter struct{ used, room int }
+
+func (m *meter) Write(b []byte) (int, error)       { return len(b), m.add(len(b)) }
+func (m *meter) WriteString(s string) (int, error) { return len(s), m.add(len(s)) }
+
+func (m *meter) add(n int) error {
+	if m.used += n; m.used > m.room {
+		return ErrTooLarge
+	}
+	return nil
+}
+
+// fill replaces tags in each of the texts, once it is known to fit.
+func (m *meter) fill(texts map[string]string, replacer *strings.Replacer) (map[string]string, error) {
+	filled := make(map[string]string, len(texts))
+	for tag, text := range texts {
+		if _, err := replacer.WriteString(m, text); err != nil {
+			return nil, err
+		}
+		filled[tag] = replacer.Replace(text)
+	}
+	return filled, nil
+}
+
+// Size returns about how many bytes the messages take, or ErrTooLarge. It builds
+// none of them.
+func (r *Request) Size() (int, error) {
+	total := meter{room: MaxBytes}
+	// This alone refuses a large file for many people, before any text is searched.
+	for _, p := range r.personalizations {
+		if err := total.add(r.sharedBytes + p.bytes); err != nil {
+			return 0, err
+		}
+	}
+	for i := range r.personalizations {
+		if err := r.addGrowth(&total, &r.personalizations[i]); err != nil {
+			return 0, err
+		}
+	}
+	return total.used, nil
+}
+
+func (r *Request) addGrowth(total *meter, p *personalization) error {
+	replacer, work, err := r.replacer(p)
+	if err != nil {
+		return err
+	}
+	texts := []string{cmp.Or(p.subject, r.shared.subject)}
+	for _, part := range r.content {
+		texts = append(texts, part.value.Content)
+	}
+	for _, a := range r.replyTo {
+		texts = append(texts, a.value.Name, a.value.Email)
+	}
+	for _, text := range texts {
+		filled := meter{room: total.room - total.used + len(text)}
+		if _, err := replacer.WriteString(&filled, text); err != nil {
+			return err
+		}
+		total.used += max(0, filled.used-len(text))
+	}
+	return total.add(work)
+}
