@@ -97,17 +97,19 @@ func (d *draft) encode() (body []byte, err error) {
 	return body, err
 }
 
-// fromFile returns the body of the request from a file, which stands in for the flags.
-func (d *draft) fromFile(path string, stdin io.Reader) (data []byte, err error) {
-	if given := d.given(); len(given) > 0 {
-		return nil, usagef("give the message either as a file (%s) or in flags (--%s); quote a flag's value if it has spaces", path, given[0].Name)
+// checkBeside refuses the flags that a file stands in for.
+func (d *draft) checkBeside(path string, format fileFormat) error {
+	for _, f := range d.given() {
+		if format != formatEML || f.Name != "to" {
+			return usagef("give the message either as a file (%s) or in flags (--%s); quote a flag's value if it has spaces", path, f.Name)
+		}
 	}
-	if path == "-" {
-		path = "standard input"
-		data, err = readAll(path, stdin)
-	} else {
-		data, err = readFile(path)
-	}
+	return nil
+}
+
+// readJSON returns the body of the request from a file.
+func readJSON(path string, stdin io.Reader) ([]byte, error) {
+	data, err := readInput(path, stdin)
 	if err != nil {
 		return nil, err
 	}
@@ -115,9 +117,38 @@ func (d *draft) fromFile(path string, stdin io.Reader) (data []byte, err error) 
 		err = json.Unmarshal(data, new(json.RawMessage))
 	}
 	if err != nil {
-		return nil, usagef("%s is not one message in JSON: %w", path, err)
+		return nil, usagef("%s is not one message in JSON: %w; for other forms, add --format jsonl or --format eml", inputName(path), err)
 	}
 	return data, nil
+}
+
+func inputName(path string) string {
+	if path == "-" {
+		return "standard input"
+	}
+	return path
+}
+
+// openInput opens a file, or stdin for -. Its size is 0 if it is not known.
+func openInput(path string, stdin io.Reader) (source io.ReadCloser, size int64, err error) {
+	if path == "-" {
+		return io.NopCloser(stdin), 0, nil
+	}
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, 0, usagef("%w; check the path", err)
+	}
+	if info, err := f.Stat(); err == nil && info.Mode().IsRegular() {
+		size = info.Size()
+	}
+	return f, size, nil
+}
+
+func readInput(path string, stdin io.Reader) ([]byte, error) {
+	if path == "-" {
+		return readAll(inputName(path), stdin)
+	}
+	return readFile(path)
 }
 
 func readFile(path string) ([]byte, error) {

@@ -1,8 +1,10 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"time"
@@ -25,18 +27,24 @@ func (p *process) sendCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "send [FILE]",
 		Short: "Send a message",
-		Long: `Send a message, given in flags or as a JSON file like the body of
-POST /v1/messages. The file - is standard input.
+		Long: `Send a message, given in flags or as a file. The file - is standard input.
+
+  .json   one message, like the body of POST /v1/messages
+  .jsonl  many such messages, one on each line
+  .eml    MIME mail, which goes to its To, Cc and Bcc, or else to --to
 
 The command returns once the gateway has stored the message. With --wait it stays
 for the result, and exits 0 only if every recipient's mail was sent.`,
 		Example: `  mailover send --from shop@example.com --to ann@example.com --subject Hello --text 'It works.' --wait
-  mailover send receipt.json --idempotency-key order-42`,
+  mailover send receipt.json --idempotency-key order-42
+  mailover send saved.eml --to ann@example.com
+  mailover send newsletter.jsonl --idempotency-key news-2030-01`,
 		Args: takes(0, 1),
 	}
 	draft := newDraft(cmd)
 	flags := cmd.Flags()
 	key := flags.String("idempotency-key", "", "a `key` that makes the command safe to repeat")
+	format := flags.String("format", "", "the file's `form`, if its name does not say: json, jsonl or eml")
 	wait := flags.String("wait", "", "wait for the message to end, for this `duration` at most")
 	flags.Lookup("wait").NoOptDefVal = defaultWait
 
@@ -48,16 +56,65 @@ for the result, and exits 0 only if every recipient's mail was sent.`,
 		if s.Wait, err = parseWait(*wait, args); err != nil {
 			return err
 		}
-		if len(args) == 0 {
-			s.Body, err = draft.encode()
-		} else {
-			s.Body, err = draft.fromFile(args[0], r.stdin)
+		if len(args) > 0 {
+			return r.sendFile(ctx, s, draft, args[0], *format)
 		}
-		if err != nil {
+		if *format != "" {
+			return usagef("--format needs a file, or - for standard input")
+		}
+		if s.Body, err = draft.encode(); err != nil {
 			return err
 		}
 		return r.send(ctx, s)
 	})
+}
+
+// fileFormat is a value of --format.
+type fileFormat string
+
+const (
+	formatJSON  fileFormat = "json"
+	formatLines fileFormat = "jsonl"
+	formatEML   fileFormat = "eml"
+)
+
+// formatOf goes by the flag, or else by the end of the file's name.
+func formatOf(path, flag string) (fileFormat, error) {
+	switch name := strings.ToLower(cmp.Or(strings.TrimSpace(flag), strings.TrimPrefix(filepath.Ext(path), "."))); {
+	case name == "jsonl", name == "ndjson":
+		return formatLines, nil
+	case name == "eml":
+		return formatEML, nil
+	case name == "json", flag == "":
+		return formatJSON, nil
+	}
+	return "", usagef("--format: %q is not json, jsonl or eml", flag)
+}
+
+func (r *remote) sendFile(ctx context.Context, s client.Submission, flags *draft, path, formatFlag string) error {
+	format, err := formatOf(path, formatFlag)
+	if err = cmp.Or(err, flags.checkBeside(path, format)); err != nil {
+		return err
+	}
+	switch format {
+	case formatLines:
+		if s.Wait > 0 {
+			return usagef("--wait is for one message; follow many with `mailover logs --follow`")
+		}
+		return r.sendLines(ctx, path, s.IdempotencyKey)
+	case formatEML:
+		// An unset variable in a script must not send the mail to those whom it names.
+		if s.MIME, s.To = true, splitAddresses(flags.message.To); len(s.To) == 0 && len(flags.given()) > 0 {
+			return usagef("--to is empty; leave it out to send to those whom the file names")
+		}
+		s.Body, err = readInput(path, r.stdin)
+	case formatJSON:
+		s.Body, err = readJSON(path, r.stdin)
+	}
+	if err != nil {
+		return err
+	}
+	return r.send(ctx, s)
 }
 
 func parseWait(text string, args []string) (time.Duration, error) {

@@ -72,7 +72,7 @@ func call[T any](ctx context.Context, c *Client, r request) (*T, http.Header, er
 	}
 	maps.Copy(req.Header, r.header)
 	req.Header.Set("Authorization", "Bearer "+c.key)
-	if r.body != nil {
+	if r.body != nil && req.Header.Get("Content-Type") == "" {
 		req.Header.Set("Content-Type", "application/json")
 	}
 

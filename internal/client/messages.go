@@ -2,11 +2,14 @@ package client
 
 import (
 	"context"
+	"encoding/json"
+	"errors"
 	"maps"
 	"math"
 	"net/http"
 	"net/url"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/mailover/mailover/internal/wire"
@@ -14,8 +17,11 @@ import (
 
 // Submission is a message to post.
 type Submission struct {
-	// Body is the message as JSON.
-	Body           []byte
+	// Body is the message as JSON, unless MIME is set.
+	Body []byte
+	MIME bool
+	// To replaces the recipients that MIME mail names in its header.
+	To             []string
 	IdempotencyKey string
 	// Wait asks the gateway to hold its reply until the message ends. It does so
 	// for wire.MaxWaitSeconds at most.
@@ -24,15 +30,41 @@ type Submission struct {
 
 // Submit posts a message. replayed is set if its key had already been used for it.
 func (c *Client) Submit(ctx context.Context, s Submission) (m *wire.Message, replayed bool, err error) {
-	header := http.Header{}
+	header, query := http.Header{}, url.Values{}
+	if s.MIME {
+		header.Set("Content-Type", "message/rfc822")
+	}
+	if len(s.To) > 0 {
+		query.Set("to", strings.Join(s.To, ","))
+	}
 	if s.IdempotencyKey != "" {
 		header.Set(wire.HeaderIdempotencyKey, s.IdempotencyKey)
 	}
 	if s.Wait > 0 {
 		header.Set("Prefer", "wait="+strconv.Itoa(int(min(math.Ceil(s.Wait.Seconds()), wire.MaxWaitSeconds))))
 	}
-	m, header, err = call[wire.Message](ctx, c, request{method: http.MethodPost, path: "/v1/messages", header: header, body: s.Body})
+	m, header, err = call[wire.Message](ctx, c, request{method: http.MethodPost, path: "/v1/messages", query: query, header: header, body: s.Body})
 	return m, header.Get(wire.HeaderReplayed) == "true", err
+}
+
+// SubmitBatch posts messages, each a JSON object, and returns a result for each.
+func (c *Client) SubmitBatch(ctx context.Context, messages []json.RawMessage) ([]wire.BatchResult, error) {
+	// json.Marshal would escape HTML, and could take the request past its limit.
+	body := []byte(`{"messages":[`)
+	for i, m := range messages {
+		if i > 0 {
+			body = append(body, ',')
+		}
+		body = append(body, m...)
+	}
+	batch, _, err := call[wire.Batch](ctx, c, request{method: http.MethodPost, path: "/v1/messages/batch", body: append(body, "]}"...)})
+	if err != nil {
+		return nil, err
+	}
+	if len(batch.Data) != len(messages) {
+		return nil, &NoReplyError{Connected: true, Cause: errors.New("the reply lacks a result for each message")}
+	}
+	return batch.Data, nil
 }
 
 func messagePath(id string) string { return "/v1/messages/" + url.PathEscape(id) }

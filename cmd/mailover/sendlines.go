@@ -1,0 +1,195 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/mailover/mailover/internal/client"
+	"github.com/mailover/mailover/internal/wire"
+)
+
+const (
+	// A batch is small enough to leave the gateway room for other clients.
+	batchLines = 500
+	batchBytes = 1 << 20
+
+	// maxSilences is how often in a row a batch may get no reply. The pauses
+	// between them double from a second, which outlasts a restart.
+	maxSilences = 6
+)
+
+// tally counts the lines that the gateway has answered for.
+type tally struct {
+	Queued   int `json:"queued"`
+	Replayed int `json:"replayed"`
+	Failed   int `json:"failed"`
+}
+
+func (t tally) String() string {
+	return fmt.Sprintf("%d queued, %d already stored, %d failed", t.Queued, t.Replayed, t.Failed)
+}
+
+// bulkSend submits JSON Lines. Every line has an idempotency key by the time
+// that it leaves, so any batch is safe to send again.
+type bulkSend struct {
+	*remote
+	tally
+	lines *lineReader
+	bar   *progressBar
+	// runKey begins the keys of the lines that have none. If the user gave none,
+	// it is made when it is first needed.
+	runKey string
+
+	batch      []line
+	batchBytes int
+	reached    bool // the gateway has answered in this run
+}
+
+func (r *remote) sendLines(ctx context.Context, path, key string) error {
+	source, size, err := openInput(path, r.stdin)
+	if err != nil {
+		return err
+	}
+	defer source.Close()
+	b := &bulkSend{remote: r, lines: newLineReader(source), bar: newProgressBar(r.stderr, size), runKey: key}
+	err = b.run(ctx, size == 0)
+	b.bar.clear()
+	if b.tally == (tally{}) {
+		return cmp.Or(err, usagef("%s has no messages", inputName(path)))
+	}
+	err = cmp.Or(err, r.output(b.tally, func() { printLine(r.stdout, "%s", b.tally) }))
+	if err == nil && b.Failed > 0 {
+		return exitf(exitRefused, "%d of the lines failed; the others are stored", b.Failed)
+	}
+	return err
+}
+
+// run reads to the end. If live is set, lines do not wait for others that are yet to be written.
+func (b *bulkSend) run(ctx context.Context, live bool) error {
+	for {
+		l, err := b.lines.next()
+		if errors.Is(err, io.EOF) {
+			return b.flush(ctx)
+		}
+		if err != nil {
+			return cmp.Or(b.flush(ctx), usagef("cannot read line %d: %w", l.number, err))
+		}
+		if b.batchBytes+len(l.text) > batchBytes {
+			if err := b.flush(ctx); err != nil {
+				return err
+			}
+		}
+		b.add(l)
+		if len(b.batch) == batchLines || live && b.lines.drained() {
+			if err := b.flush(ctx); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+func (b *bulkSend) add(l line) {
+	if l.isBlank() {
+		return
+	}
+	if err := l.ensureKey(b.keyFor); err != nil {
+		b.fail(l, err.Error())
+		return
+	}
+	b.batch, b.batchBytes = append(b.batch, l), b.batchBytes+len(l.text)
+}
+
+func (b *bulkSend) keyFor(number int) string {
+	if b.runKey == "" {
+		b.runKey = "run_" + rand.Text()
+		b.say("To resume or repeat this run without duplicates, add --idempotency-key %s", b.runKey)
+	}
+	return b.runKey + ":" + strconv.Itoa(number)
+}
+
+// flush returns once every line of the batch is stored or finally refused.
+func (b *bulkSend) flush(ctx context.Context) error {
+	for silences := 0; len(b.batch) > 0; {
+		wait, err := b.submit(ctx)
+		problem, refused := errors.AsType[*wire.Problem](err)
+		silence, silent := errors.AsType[*client.NoReplyError](err)
+		switch {
+		case err == nil:
+			silences = 0
+		case refused && asksForPatience(problem):
+			wait = b.patience(problem)
+		case silent && (b.reached || silence.Connected) && silences < maxSilences:
+			wait, silences = time.Second<<silences, silences+1
+			b.say("No reply from the gateway (%v); trying again in %s.", err, wait)
+		default:
+			b.say("Stopped at line %d.", b.batch[0].number)
+			return err
+		}
+		b.bar.draw(b.lines.offset, b.String())
+		select {
+		case <-time.After(wait):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	b.batchBytes = 0
+	return nil
+}
+
+// submit leaves in the batch the lines that must wait, and says for how long.
+func (b *bulkSend) submit(ctx context.Context) (wait time.Duration, err error) {
+	messages := make([]json.RawMessage, len(b.batch))
+	for i, l := range b.batch {
+		messages[i] = l.text
+	}
+	results, err := b.gateway.SubmitBatch(ctx, messages)
+	if err != nil {
+		return 0, err
+	}
+	var waiting []line
+	for i, result := range results {
+		switch p := result.Problem; {
+		case p == nil && result.Replayed:
+			b.Replayed++
+		case p == nil:
+			b.Queued++
+		case asksForPatience(p):
+			if waiting = append(waiting, b.batch[i]); wait == 0 {
+				wait = b.patience(p)
+			}
+		default:
+			b.fail(b.batch[i], b.explainProblem(p).Error())
+		}
+	}
+	b.batch, b.reached = waiting, true
+	return wait, nil
+}
+
+func asksForPatience(p *wire.Problem) bool {
+	return p.Status == http.StatusTooManyRequests || p.Status == http.StatusServiceUnavailable
+}
+
+func (b *bulkSend) patience(p *wire.Problem) time.Duration {
+	wait := time.Duration(max(1, p.RetryAfter)) * time.Second
+	b.say("Waiting %s: %s.", wait, p.Detail)
+	return wait
+}
+
+func (b *bulkSend) fail(l line, why string) {
+	b.Failed++
+	b.say("line %d: %s", l.number, strings.ReplaceAll(why, "\n", "; "))
+}
+
+func (b *bulkSend) say(format string, args ...any) {
+	b.bar.clear()
+	b.hint(format, args...)
+}
