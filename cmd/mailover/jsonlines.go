@@ -87,11 +87,10 @@ func (l *line) ensureKey(keyFor func(number int) string) error {
 	}
 
 	for name, value := range members {
-		var own string
 		if !strings.EqualFold(strings.TrimSpace(name), keyField) {
 			continue
 		}
-		if json.Unmarshal(value, &own) != nil || strings.TrimSpace(own) != "" {
+		if !isAbsent(value) {
 			return nil
 		}
 		delete(members, name)
@@ -104,6 +103,12 @@ func (l *line) ensureKey(keyFor func(number int) string) error {
 		l.text = slices.Concat(key[:len(key)-1], []byte(","), l.text[1:])
 	}
 	return nil
+}
+
+// isAbsent reports whether a value is null or a blank string.
+func isAbsent(value json.RawMessage) bool {
+	var text string
+	return json.Unmarshal(value, &text) == nil && strings.TrimSpace(text) == ""
 }
 
 // compactJSON does not escape HTML, which could take a line past its limit.
