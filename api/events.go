@@ -81,10 +81,10 @@ func (s *Server) takeEvents(c *call, provider string) error {
 		return tooManyEvents()
 	}
 
-	// The copy leaves net/http its own body, to judge whether the connection can go on.
-	limited := &call{w: c.w, r: c.r.WithContext(c.r.Context())}
-	limited.r.Body = io.NopCloser(io.LimitReader(c.r.Body, maxEventBytes+1))
-	u := upload{uploads: s.eventUploads, call: limited, release: func() {}}
+	u := upload{
+		uploads: s.eventUploads, call: c, release: func() {},
+		source: io.LimitReader(c.r.Body, maxEventBytes+1), length: c.r.ContentLength,
+	}
 	defer func() { u.release() }()
 	if err := u.read(); err != nil {
 		return err
