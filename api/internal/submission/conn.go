@@ -13,31 +13,36 @@ import (
 	"github.com/emersion/go-smtp"
 )
 
-// What a client may send at each stage.
-const (
-	strangerBytes = 64 << 10
+// allowance is how many bytes a client may send at one stage of the dialogue.
+type allowance struct {
+	bytes int64
+	spent *smtp.SMTPError
+}
+
+var (
+	strangerBytes = allowance{64 << 10, replyVerbose}
 	// commandBytes has room for a line of 1,000 bytes for each recipient.
-	commandBytes = 1 << 20
+	commandBytes = allowance{1 << 20, replyVerbose}
 	// textBytes lets a message that is too large reach its end, and hear why.
-	textBytes = 2 * maxMessageBytes
+	textBytes = allowance{2 * maxMessageBytes, replyTooLarge}
 )
 
-// conn lies under go-smtp and TLS. It bounds the time and the bytes of each stage
-// of the dialogue, and makes a failed read final: go-smtp would carry on, and take
-// the rest of a message for commands.
+// conn lies under go-smtp and TLS, and bounds the time and the bytes of each stage
+// of the dialogue. When a read fails it has the last word and hangs up. go-smtp
+// would answer half a line or half a chunk with 5xx, which has a client give its
+// mail up, and would then take the rest of a message for commands.
 type conn struct {
 	net.Conn
 	open *conns
 
-	mu        sync.Mutex
-	allowance int64
-	// clear is set while it is certain that the client speaks no TLS.
-	clear bool
-	// inMail is set from MAIL to the end of its message.
-	inMail bool
+	mu   sync.Mutex
+	left allowance
+	// spoken is the layer that the client listens to: conn or the TLS on top of it.
+	// It is nil while that is not known, and once the client cannot be told more.
+	spoken net.Conn
 	// probing has reads fail at once, and harmlessly.
 	probing bool
-	// farewell is nil until the connection has ended.
+	// farewell is nil until the connection is to end.
 	farewell *smtp.SMTPError
 }
 
@@ -54,9 +59,11 @@ func (c *conn) locked(do func()) {
 	do()
 }
 
+func (c *conn) speak(layer net.Conn) { c.locked(func() { c.spoken = layer }) }
+
 // expect begins a stage.
-func (c *conn) expect(within time.Duration, bytes int64) {
-	c.locked(func() { c.allowance = bytes })
+func (c *conn) expect(within time.Duration, bytes allowance) {
+	c.locked(func() { c.left = bytes })
 	c.extend(within)
 }
 
@@ -68,7 +75,8 @@ func (c *conn) extend(within time.Duration) {
 	})
 }
 
-// end stops all reading. A reply that is due is still written, and then the farewell.
+// end has the connection hang up in place of reading, so a reply that is due
+// still comes before the farewell.
 func (c *conn) end(farewell *smtp.SMTPError) {
 	c.locked(func() {
 		c.farewell = cmp.Or(c.farewell, farewell)
@@ -76,79 +84,62 @@ func (c *conn) end(farewell *smtp.SMTPError) {
 	})
 }
 
+// hangUpIfEnded returns net.ErrClosed if it does.
+func (c *conn) hangUpIfEnded() error {
+	c.mu.Lock()
+	r, spoken := c.farewell, c.spoken
+	c.mu.Unlock()
+	if r == nil {
+		return nil
+	}
+	if spoken != nil {
+		c.speak(nil)
+		_ = c.SetWriteDeadline(time.Now().Add(writeTimeout)) // If this or the write fails, nobody is left to tell.
+		fmt.Fprintf(spoken, "%d %d.%d.%d %s\r\n", r.Code, r.EnhancedCode[0], r.EnhancedCode[1], r.EnhancedCode[2], r.Message)
+	}
+	_ = c.Close() // It may be closed already.
+	return net.ErrClosed
+}
+
 // SetReadDeadline sets none, or a client could stay for ever by sending NOOP.
 // go-smtp calls it before each command, so it is where those are stopped that
 // were buffered before the end.
-func (c *conn) SetReadDeadline(time.Time) (err error) {
-	c.locked(func() {
-		if c.farewell != nil {
-			err = net.ErrClosed
-		}
-	})
-	return err
-}
+func (c *conn) SetReadDeadline(time.Time) error { return c.hangUpIfEnded() }
 
 // Read never returns io.EOF, which go-smtp would take for the end of a BDAT chunk.
 func (c *conn) Read(p []byte) (int, error) {
-	if err := c.refusal(); err != nil {
-		return 0, err
+	c.mu.Lock()
+	left, probing := c.left, c.probing
+	c.mu.Unlock()
+	if probing {
+		return 0, os.ErrDeadlineExceeded
 	}
-	n, err := c.Conn.Read(p)
-	c.locked(func() { c.allowance -= int64(n) })
-	switch {
+	if left.bytes <= 0 {
+		c.end(left.spent)
+		return 0, c.hangUpIfEnded()
+	}
+	switch n, err := c.Conn.Read(p); {
 	case err == nil:
+		c.locked(func() { c.left.bytes -= int64(n) })
 		return n, nil
 	case errors.Is(err, os.ErrDeadlineExceeded):
 		c.end(replySlow)
 	default:
 		c.end(replyBroken)
 	}
-	return 0, c.refusal()
-}
-
-// refusal returns the error of a read that may not be made.
-func (c *conn) refusal() error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.allowance <= 0 {
-		c.farewell = cmp.Or(c.farewell, replyVerbose)
-	}
-	switch {
-	case c.probing:
-		return os.ErrDeadlineExceeded
-	case c.farewell == nil:
-		return nil
-	case c.inMail:
-		return c.farewell // In a message, go-smtp answers any other error with 554.
-	}
-	return net.ErrClosed
+	return 0, c.hangUpIfEnded()
 }
 
 func (c *conn) Write(p []byte) (int, error) {
 	n, err := c.Conn.Write(p)
 	if err != nil {
+		c.speak(nil)
 		c.end(replyBroken)
 	}
 	return n, err
 }
 
-// sayFarewell tells the client why the connection has ended, if it has, through
-// the layer that the client speaks.
-func (c *conn) sayFarewell(through net.Conn) {
-	var r *smtp.SMTPError
-	if c.locked(func() { r = c.farewell }); r == nil || r == replyBroken {
-		return
-	}
-	_ = through.SetWriteDeadline(time.Now().Add(writeTimeout)) // The write fails too, and nobody is left to tell.
-	fmt.Fprintf(through, "%d %d.%d.%d %s\r\n", r.Code, r.EnhancedCode[0], r.EnhancedCode[1], r.EnhancedCode[2], r.Message)
-}
-
-// Close says farewell where no session has begun, which would do so itself.
 func (c *conn) Close() error {
-	var inClear bool
-	if c.locked(func() { inClear = c.clear }); inClear {
-		c.sayFarewell(c.Conn)
-	}
 	c.open.remove(c)
 	return c.Conn.Close()
 }

@@ -22,12 +22,15 @@ func (l *listener) Accept() (net.Conn, error) {
 		if err != nil {
 			return nil, err
 		}
-		c := &conn{Conn: raw, open: l.open, clear: l.implicit == nil}
+		c := &conn{Conn: raw, open: l.open}
+		if l.implicit == nil {
+			c.speak(c)
+		}
 		c.expect(l.open.stranger, strangerBytes)
 		switch {
 		case !l.open.add(c):
 			c.end(replyCrowded)
-			_ = c.Close() // One line to a new socket cannot block.
+			_ = c.hangUpIfEnded() // One line to a new socket cannot block.
 		case l.implicit != nil:
 			return tls.Server(c, l.implicit), nil
 		default:

@@ -5,7 +5,6 @@ import (
 	"crypto/tls"
 	"io"
 	"log/slog"
-	"net"
 	"net/netip"
 	"sync/atomic"
 
@@ -42,7 +41,7 @@ func (s *Server) newSession(ctx context.Context, c *smtp.Conn) *session {
 	peer, _ := netip.ParseAddrPort(c.Conn().RemoteAddr().String()) // If it is no IP address, nothing trusts it.
 	secure, _ := c.Conn().(*tls.Conn)
 	session := &session{Server: s, ctx: ctx, conn: connUnder(c.Conn()), secure: secure, peer: peer.Addr()}
-	session.conn.locked(func() { session.conn.clear = false })
+	session.conn.speak(c.Conn())
 	session.Reset()
 	return session
 }
@@ -52,18 +51,14 @@ func (s *session) awaitCommands() { s.conn.expect(s.limits.idle, commandBytes) }
 // Reset gives a stranger no more time.
 func (s *session) Reset() {
 	s.mail.Store(nil)
-	s.conn.locked(func() { s.conn.inMail = false })
 	if _, err := s.client(); err == nil {
 		s.awaitCommands()
 	}
 }
 
+// Logout also comes after STARTTLS, when the layer to speak in has changed.
 func (s *session) Logout() error {
-	var spoken net.Conn = s.conn
-	if s.secure != nil {
-		spoken = s.secure
-	}
-	s.conn.sayFarewell(spoken)
+	s.conn.speak(nil)
 	return nil
 }
 
@@ -77,7 +72,6 @@ func (s *session) Mail(from string, opts *smtp.MailOptions) error {
 		return replyNestedMail
 	}
 	s.mail.Store(&transaction{Envelope: email.Envelope{From: from}, size: opts.Size})
-	s.conn.locked(func() { s.conn.inMail = true })
 	s.awaitCommands()
 	return nil
 }

@@ -69,13 +69,11 @@ func (t *text) grow() bool {
 }
 
 func readFailure(err error) *smtp.SMTPError {
-	switch farewell, ended := errors.AsType[*smtp.SMTPError](err); {
+	switch {
 	case errors.Is(err, smtp.ErrDataTooLarge):
 		return replyTooLarge
 	case errors.Is(err, smtp.ErrTooLongLine):
 		return replyLongLine
-	case ended:
-		return farewell
 	}
 	return replyBroken
 }
