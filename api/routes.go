@@ -42,7 +42,7 @@ var (
 func (s *Server) route() {
 	operations := slices.Concat(
 		s.submitOperations(), s.messageOperations(), s.actionOperations(),
-		s.attemptOperations(), s.providerOperations(), s.healthOperations(), s.eventOperations(),
+		s.attemptOperations(), s.providerOperations(), s.healthOperations(), s.eventOperations(), s.suppressionOperations(),
 		s.sendGridOperations(), s.webhookOperations(),
 	)
 	s.router = s.newRouter(operations, "/openapi.json lists them")

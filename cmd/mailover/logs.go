@@ -68,9 +68,7 @@ func (r *remote) printAttempts(list *wire.List[wire.Attempt], empty string) {
 		r.hint("%s", empty)
 		return
 	}
-	if list.NextCursor != nil {
-		r.hint("These are the newest %d; --limit lists more.", len(list.Data))
-	}
+	r.hintAtMore(len(list.Data), list.NextCursor)
 	t := newTable(r.stdout, "TIME", "MESSAGE", "#", "PROVIDER", "OUTCOME", "CODE", "TOOK", "DETAIL")
 	for _, a := range slices.Backward(list.Data) {
 		t.row(clock(a.StartedAt), a.MessageID, strconv.Itoa(a.Number), a.Provider, outcomeOf(&a), a.Code, durationOf(&a), detailOf(&a))

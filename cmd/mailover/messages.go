@@ -37,15 +37,28 @@ func (p *process) listCommand() *cobra.Command {
 	f.text("idempotency-key", "submitted with this `key`")
 	f.text("provider-message-id", "known to a provider by this `id`")
 	f.yesNo("possible-duplicate", "of which someone may have a second copy")
+	f.yesNo("unconfirmed", "taken by a provider that was delivering nothing")
 	f.period()
+	idsOnly := cmd.Flags().BoolP("ids", "q", false, "print only the ids, one a line")
 
 	return p.remoteCommand(cmd, func(ctx context.Context, r *remote, _ []string) error {
 		list, err := r.gateway.Messages(ctx, f.query(), int(f.limit))
 		if err != nil {
 			return err
 		}
+		if *idsOnly {
+			r.printIDs(list)
+			return nil
+		}
 		return r.output(list, func() { r.printMessages(list, f) })
 	})
+}
+
+func (r *remote) printIDs(list *wire.List[wire.Message]) {
+	for _, m := range list.Data {
+		printLine(r.stdout, "%s", m.ID)
+	}
+	r.hintAtMore(len(list.Data), list.NextCursor)
 }
 
 func (r *remote) printMessages(list *wire.List[wire.Message], f *filters) {
@@ -62,29 +75,17 @@ func (r *remote) printMessages(list *wire.List[wire.Message], f *filters) {
 		t.row(clock(m.CreatedAt), m.ID, briefStatus(&m), strings.Join(takers(&m), ","), firstOf(to), shorten(m.Subject, subjectWidth))
 	}
 	t.print()
-	if list.NextCursor != nil {
-		r.hint("These are the newest %d; --limit lists more.", len(list.Data))
-	}
+	r.hintAtMore(len(list.Data), list.NextCursor)
 }
 
 func (p *process) showCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "show ID", Short: "Show a message, its recipients and every attempt", Args: takes(1)}
+	cmd := &cobra.Command{Use: "show ID", Short: "Show a message, its recipients, attempts and events", Args: takes(1)}
 	return p.remoteCommand(cmd, func(ctx context.Context, r *remote, args []string) error {
 		m, err := r.gateway.Message(ctx, args[0])
 		if err != nil {
 			return err
 		}
 		return r.output(m, func() { printStory(r.stdout, m) })
-	})
-}
-
-func (p *process) retryCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "retry ID", Short: "Start an ended message afresh", Args: takes(1)}
-	var request wire.RetryRequest
-	cmd.Flags().BoolVar(&request.Force, "force", false, "resend mail that was or may have been sent, flagged as a possible duplicate")
-	cmd.Flags().StringVar(&request.Via, "via", "", "use this `provider` alone")
-	return p.changeCommand(cmd, func(ctx context.Context, r *remote, args []string) (*wire.Message, error) {
-		return r.gateway.Retry(ctx, args[0], request)
 	})
 }
 

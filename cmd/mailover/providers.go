@@ -45,7 +45,7 @@ func (p *process) pauseCommand(cmd *cobra.Command, paused bool) *cobra.Command {
 }
 
 func (r *remote) printProviders(list *wire.ProviderList) {
-	t := newTable(r.stdout, "RANK", "PROVIDER", "TYPE", "CIRCUIT", "STATE", "CALLS", "LIMITS LEFT", "LAST ERROR")
+	t := newTable(r.stdout, "RANK", "PROVIDER", "TYPE", "CIRCUIT", "STATE", "EVENTS", "CALLS", "LIMITS LEFT", "LAST ERROR")
 	for _, p := range list.Data {
 		var rank, lastError string
 		if p.Rank > 0 {
@@ -54,7 +54,7 @@ func (r *remote) printProviders(list *wire.ProviderList) {
 		if e := p.LastError; e != nil {
 			lastError = join(" ", clock(e.At), e.Outcome, e.Code, e.Detail)
 		}
-		t.row(rank, p.Name, p.Type, p.Circuit, stateOf(&p), loadOf(&p), limitsOf(&p), lastError)
+		t.row(rank, p.Name, p.Type, p.Circuit, stateOf(&p), trackingOf(&p), loadOf(&p), limitsOf(&p), lastError)
 	}
 	t.print()
 
@@ -80,11 +80,19 @@ func stateOf(p *wire.Provider) string {
 	add(p.OpenUntil.IsZero() && p.Circuit != "closed", "probing")
 	add(!p.RestUntil.IsZero(), "resting for "+left(p.RestUntil))
 	add(p.Stalled, "stalled")
+	add(!p.UnconfirmedSince.IsZero(), "unconfirmed since "+clock(p.UnconfirmedSince))
 	for _, limit := range p.Limits {
 		add(limit.Left == 0, limit.Period+"'s limit spent")
 	}
 	add(p.Rank == 0, "not in priority")
 	return cmp.Or(strings.Join(states, ", "), "ready")
+}
+
+func trackingOf(p *wire.Provider) string {
+	if p.Tracked {
+		return "tracked"
+	}
+	return ""
 }
 
 func loadOf(p *wire.Provider) string {

@@ -128,5 +128,12 @@ func (r *remote) output(reply any, forPeople func()) error {
 	return nil
 }
 
+// hintAtMore says so if a list was cut short.
+func (r *remote) hintAtMore(listed int, nextCursor *string) {
+	if nextCursor != nil {
+		r.hint("These are the newest %d; --limit lists more.", listed)
+	}
+}
+
 // hint tells a person something that is no part of the result.
 func (r *remote) hint(format string, args ...any) { printLine(r.stderr, format, args...) }

@@ -43,7 +43,7 @@ To try it with no account:  mailover serve --sandbox`,
 		SilenceUsage:  true,
 	},
 		p.serveCommand(), p.initCommand(), p.sendCommand(), p.messagesCommand(),
-		p.logsCommand(), p.providersCommand(), p.webhooksCommand(), p.sandboxCommand(), p.versionCommand(),
+		p.logsCommand(), p.providersCommand(), p.suppressionsCommand(), p.webhooksCommand(), p.sandboxCommand(), p.versionCommand(),
 	)
 	root.SetVersionTemplate("{{.Version}}\n")
 	root.SetIn(p.stdin)
@@ -71,6 +71,9 @@ func group(cmd *cobra.Command, subcommands ...*cobra.Command) *cobra.Command {
 	}
 	return cmd
 }
+
+// takesSome accepts one argument or more, none of them empty.
+func takesSome(cmd *cobra.Command, args []string) error { return takes(max(1, len(args)))(cmd, args) }
 
 // takes accepts these numbers of arguments, none of them empty.
 func takes(counts ...int) cobra.PositionalArgs {

@@ -6,6 +6,7 @@ import (
 	"io"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -28,6 +29,7 @@ func printStory(w io.Writer, m *wire.Message) {
 		fmt.Fprintln(w)
 		printAttempt(w, &a)
 	}
+	printEvents(w, m.Events)
 	if next := nextStep(m); next != "" {
 		fmt.Fprintln(w)
 		printLine(w, "%s", next)
@@ -38,6 +40,10 @@ func printFields(w io.Writer, m *wire.Message) {
 	var metadata []string
 	for _, key := range slices.Sorted(maps.Keys(m.Metadata)) {
 		metadata = append(metadata, key+"="+m.Metadata[key])
+	}
+	var pins []string
+	for _, pin := range m.Pinned {
+		pins = append(pins, pin.Provider+" ("+pin.Setting+")")
 	}
 	t := newTable(w)
 	t.field("Message", m.ID)
@@ -51,6 +57,7 @@ func printFields(w io.Writer, m *wire.Message) {
 	t.field("Urgency", m.Urgency)
 	t.field("On unknown", m.OnUnknown)
 	t.field("Via", m.Via)
+	t.field("Pinned to", strings.Join(pins, ", "))
 	t.field("Created", clock(m.CreatedAt))
 	t.field("Send at", clock(m.SendAt))
 	if m.EndedAt.IsZero() {
@@ -83,6 +90,18 @@ func printAttempt(w io.Writer, a *wire.Attempt) {
 	t.print()
 }
 
+func printEvents(w io.Writer, events []wire.Event) {
+	if len(events) == 0 {
+		return
+	}
+	fmt.Fprintln(w)
+	t := newTable(w, "TIME", "EVENT", "CAUSE", "RECIPIENT", "PROVIDER", "ATTEMPT", "DETAIL")
+	for _, e := range events {
+		t.row(clock(e.At), e.Type, e.Cause, e.Recipient, e.Provider, strconv.Itoa(e.Attempt), join(" ", e.Code, e.Detail))
+	}
+	t.print()
+}
+
 func outcomeOf(a *wire.Attempt) string { return cmp.Or(a.Outcome, "in flight") }
 
 func durationOf(a *wire.Attempt) string {
@@ -95,10 +114,16 @@ func durationOf(a *wire.Attempt) string {
 	return (time.Duration(*a.DurationMS) * time.Millisecond).String()
 }
 
+// afterTaking has the statuses of a recipient whose mail a provider took.
+var afterTaking = []deliverylog.RecipientStatus{
+	deliverylog.RecipientSent, deliverylog.RecipientDeferred, deliverylog.RecipientDelivered,
+	deliverylog.RecipientBounced, deliverylog.RecipientComplained,
+}
+
 // takers lists the providers that took a message for some recipient.
 func takers(m *wire.Message) (names []string) {
 	for _, r := range m.Recipients {
-		if r.Status == string(deliverylog.RecipientSent) && r.Provider != "" && !slices.Contains(names, r.Provider) {
+		if slices.Contains(afterTaking, deliverylog.RecipientStatus(r.Status)) && r.Provider != "" && !slices.Contains(names, r.Provider) {
 			names = append(names, r.Provider)
 		}
 	}
@@ -107,7 +132,7 @@ func takers(m *wire.Message) (names []string) {
 
 // briefStatus is a message's status for a table.
 func briefStatus(m *wire.Message) string {
-	if details := join(", ", m.Reason, m.WaitingFor, duplicateOf(m)); details != "" {
+	if details := join(", ", m.Reason, m.WaitingFor, warningsOf(m)); details != "" {
 		return m.Status + " (" + details + ")"
 	}
 	return m.Status
@@ -119,14 +144,24 @@ func fullStatus(m *wire.Message) string {
 	if m.Reason != "" {
 		status += " (" + m.Reason + ")"
 	}
-	return join(", ", status, waitOf(m), duplicateOf(m))
+	return join(", ", status, waitOf(m), warningsOf(m))
 }
 
-func duplicateOf(m *wire.Message) string {
-	if m.PossibleDuplicate {
-		return "possible duplicate"
+// warningsOf says what a message's status alone would hide.
+func warningsOf(m *wire.Message) string {
+	var warnings []string
+	for _, status := range []deliverylog.RecipientStatus{deliverylog.RecipientBounced, deliverylog.RecipientComplained} {
+		if slices.ContainsFunc(m.Recipients, func(r wire.Recipient) bool { return r.Status == string(status) }) {
+			warnings = append(warnings, string(status))
+		}
 	}
-	return ""
+	if m.Unconfirmed {
+		warnings = append(warnings, "unconfirmed")
+	}
+	if m.PossibleDuplicate {
+		warnings = append(warnings, "possible duplicate")
+	}
+	return strings.Join(warnings, ", ")
 }
 
 func waitOf(m *wire.Message) string {
@@ -152,6 +187,10 @@ func nextStep(m *wire.Message) string {
 		return "`mailover providers` shows what holds each provider back."
 	case m.Status == string(deliverylog.Uncertain):
 		return fmt.Sprintf("Look for it at the provider, then run `mailover messages resolve %s sent|failed`.", m.ID)
+	case m.Unconfirmed && m.Status != string(deliverylog.Queued) && m.Status != string(deliverylog.Sending):
+		return fmt.Sprintf("If the provider has lost it, run `mailover messages retry %s --force --via PROVIDER`.", m.ID)
+	case m.Reason == string(deliverylog.ReasonSuppressed):
+		return "`mailover suppressions list --email ADDRESS` shows why. A provider's own list shows as a dropped event."
 	case m.Status == string(deliverylog.Failed):
 		return fmt.Sprintf("Once the cause is put right, run `mailover messages retry %s`.", m.ID)
 	}

@@ -1,0 +1,248 @@
+package api
+
+import (
+	"cmp"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/danielgtaylor/huma/v2"
+
+	"github.com/mailover/mailover/api/internal/intake"
+	"github.com/mailover/mailover/api/internal/jsonread"
+	"github.com/mailover/mailover/config"
+	"github.com/mailover/mailover/deliverylog"
+	"github.com/mailover/mailover/email"
+	"github.com/mailover/mailover/internal/wire"
+)
+
+const suppressionsPath = "/v1/suppressions"
+
+var suppressionFields = []string{"email", "client", "reason", "source", "message_id", "created_at", "expires_at"}
+
+func (s *Server) suppressionOperations() []operation {
+	list := map[int]any{http.StatusOK: wire.List[wire.Suppression]{}}
+	filters := []*huma.Param{
+		textParam("client", "Holds for this client alone."),
+		choiceParam("reason", "Has this reason.", deliverylog.SuppressionReasons()),
+		textParam("source", "Has this source."),
+	}
+	return []operation{{
+		id: "listSuppressions", method: http.MethodGet, path: suppressionsPath, summary: "List suppressions",
+		scopes: needRead, replies: list, handle: s.listSuppressions,
+		params: listParams(append([]*huma.Param{textParam("email", "Is for this address.")}, filters...)...),
+	}, {
+		id: "addSuppressions", method: http.MethodPost, path: suppressionsPath, summary: "Suppress addresses",
+		scopes: needAdmin, body: wire.SuppressionsRequest{}, handle: s.addSuppressions,
+		params:  []*huma.Param{queryParam("dry_run", "Checks the entries, and adds none.", &huma.Schema{Type: huma.TypeBoolean})},
+		replies: map[int]any{http.StatusOK: wire.SuppressionsAdded{}},
+	}, {
+		id: "getSuppressions", method: http.MethodGet, path: suppressionsPath + "/{email}", summary: "Get an address's suppressions",
+		scopes: needRead, params: filters, replies: list, handle: s.getSuppressions,
+	}, {
+		id: "liftSuppressions", method: http.MethodDelete, path: suppressionsPath + "/{email}", summary: "Lift an address's suppressions",
+		scopes: needAdmin, params: filters, handle: s.liftSuppressions,
+		replies: map[int]any{http.StatusOK: wire.SuppressionsLifted{}},
+	}}
+}
+
+func (s *Server) suppressionFilter(q *query) deliverylog.SuppressionFilter {
+	f := deliverylog.SuppressionFilter{
+		Email:  q.address("email"),
+		Client: intake.AsConfigured(q.text("client"), s.opts.Loop.Config().Clients),
+		Source: q.text("source"),
+		Since:  q.time("since"),
+		Until:  q.time("until"),
+	}
+	f.Reason, _ = choice(q, "reason", deliverylog.SuppressionReasons())
+	return f
+}
+
+// addressFilter selects the entries of the address in the path.
+func (s *Server) addressFilter(c *call) (deliverylog.SuppressionFilter, error) {
+	// chi's parameter is unescaped in some URLs and not in others.
+	c.query.set("email", strings.Trim(strings.TrimPrefix(c.r.URL.Path, suppressionsPath+"/"), "/"))
+	if c.query.text("email") == "" {
+		c.query.Fault("email", "is empty")
+	}
+	filter := s.suppressionFilter(c.query)
+	return filter, c.query.err()
+}
+
+func notSuppressed() error {
+	return problem(http.StatusNotFound, "not_found", "the suppression list has no such entry")
+}
+
+func (s *Server) listSuppressions(c *call) error {
+	filter, page := s.suppressionFilter(c.query), c.query.page()
+	if err := c.query.err(); err != nil {
+		return err
+	}
+	entries, next, err := s.opts.Log.Suppressions().List(c.r.Context(), filter, page)
+	if err != nil {
+		return err
+	}
+	return c.reply(http.StatusOK, showList(entries, next, showSuppression))
+}
+
+func (s *Server) getSuppressions(c *call) error {
+	filter, err := s.addressFilter(c)
+	if err != nil {
+		return err
+	}
+	// An address has one entry for each client at most, so a page holds them all.
+	entries, _, err := s.opts.Log.Suppressions().List(c.r.Context(), filter, deliverylog.Page{Limit: wire.MaxPage})
+	if err != nil {
+		return err
+	}
+	if len(entries) == 0 {
+		return notSuppressed()
+	}
+	return c.reply(http.StatusOK, showList(entries, "", showSuppression))
+}
+
+func (s *Server) liftSuppressions(c *call) error {
+	filter, err := s.addressFilter(c)
+	if err != nil {
+		return err
+	}
+	lifted, err := s.opts.Log.Suppressions().Lift(c.r.Context(), filter)
+	if err != nil {
+		return err
+	}
+	if lifted == 0 {
+		return notSuppressed()
+	}
+	s.opts.Logger.Info("suppressions lifted", "count", lifted, "client", c.client.Name)
+	return c.reply(http.StatusOK, wire.SuppressionsLifted{Lifted: lifted})
+}
+
+func (s *Server) addSuppressions(c *call) error {
+	dryRun := c.query.flag("dry_run")
+	if err := c.query.err(); err != nil {
+		return err
+	}
+	return s.withBody(c, func(body jsonread.Value) error {
+		if body == nil {
+			return malformed("is empty")
+		}
+		d := suppressionDecoder{clients: s.opts.Loop.Config().Clients, caller: c.client.Name, now: time.Now()}
+		entries := d.entries(body)
+		if len(d.Faults) > 0 {
+			return invalidRequest(d.Faults...)
+		}
+		if dryRun != nil && *dryRun {
+			return c.reply(http.StatusOK, wire.SuppressionsAdded{})
+		}
+		added, err := s.opts.Log.Suppressions().Add(c.r.Context(), entries...)
+		if err != nil {
+			return err
+		}
+		return c.reply(http.StatusOK, wire.SuppressionsAdded{Added: added, Unchanged: len(entries) - added})
+	})
+}
+
+// suppressionDecoder reads entries from JSON, and checks them.
+type suppressionDecoder struct {
+	jsonread.Reader
+	clients map[string]config.Client
+	caller  string
+	now     time.Time
+}
+
+// entries reads one entry, an array of them, or an object with such an array.
+func (d *suppressionDecoder) entries(body jsonread.Value) (entries []deliverylog.Suppression) {
+	const list = "suppressions"
+	if body.IsObject() {
+		var probe jsonread.Reader
+		if len(probe.Fields("", body, list)) == 0 {
+			return append(entries, d.entry("", body))
+		}
+		body = d.Fields("", body, list)[0].Value
+	}
+	for at, item := range d.Items(list, body, wire.MaxSuppressions) {
+		entries = append(entries, d.entry(at, item))
+	}
+	if len(entries) == 0 && len(d.Faults) == 0 {
+		d.Fault(list, "needs at least one entry")
+	}
+	return entries
+}
+
+func (d *suppressionDecoder) entry(at string, v jsonread.Value) (s deliverylog.Suppression) {
+	if !v.IsObject() {
+		d.Fault(at, "must be an object with email")
+		return s
+	}
+	hasEmail := false
+	for _, f := range d.Fields(at, v, suppressionFields...) {
+		if !f.Value.IsEmpty() {
+			hasEmail = hasEmail || f.Name == "email"
+			d.field(&s, f)
+		}
+	}
+	if !hasEmail {
+		d.Fault(jsonread.Join(at, "email"), "is required")
+	}
+	s.Reason, s.Source = cmp.Or(s.Reason, deliverylog.SuppressedManual), cmp.Or(s.Source, d.caller)
+	return s
+}
+
+func (d *suppressionDecoder) field(s *deliverylog.Suppression, f jsonread.Member) {
+	if !f.Value.IsString() {
+		d.Fault(f.At, "must be a string")
+		return
+	}
+	switch text := d.Word(f.At, f.Value); f.Name {
+	case "email":
+		address, err := email.ParseAddress(text)
+		if s.Email = address.Email; err != nil {
+			d.Fault(f.At, "%v", err)
+		}
+	case "client":
+		// An entry for a misspelt client would hold for nobody.
+		s.Client = intake.AsConfigured(text, d.clients)
+		if _, known := d.clients[s.Client]; !known && text != "" {
+			d.Fault(f.At, "names no client in the configuration")
+		}
+	case "reason":
+		s.Reason = deliverylog.SuppressionReason(strings.ToLower(text))
+		if reasons := deliverylog.SuppressionReasons(); !slices.Contains(reasons, s.Reason) {
+			d.Fault(f.At, "must be one of %s", strings.Join(names(reasons), ", "))
+		}
+	case "source":
+		s.Source = d.label(f.At, text)
+	case "message_id":
+		s.MessageID = d.label(f.At, text)
+	case "created_at":
+		s.CreatedAt = d.time(f.At, text)
+	case "expires_at":
+		if s.ExpiresAt = d.time(f.At, text); !s.ExpiresAt.IsZero() && !s.ExpiresAt.After(d.now) {
+			d.Fault(f.At, "has already passed")
+		}
+	}
+}
+
+func (d *suppressionDecoder) label(at, text string) string {
+	if problem := intake.CheckLabel(text, wire.MaxSourceBytes); problem != "" {
+		d.Fault(at, "%s", problem)
+	}
+	return text
+}
+
+func (d *suppressionDecoder) time(at, text string) time.Time {
+	t, ok := parseTime(text)
+	// An offset can carry a time out of the years that a reply can spell.
+	if year := t.UTC().Year(); !ok || year < 1 || year > 9999 {
+		d.Fault(at, timeProblem)
+	}
+	return t
+}
+
+func showSuppression(s deliverylog.Suppression) wire.Suppression {
+	return wire.Suppression{
+		Email: s.Email, Client: s.Client, Reason: string(s.Reason), Source: s.Source, MessageID: s.MessageID,
+		CreatedAt: showTime(s.CreatedAt), ExpiresAt: showTime(s.ExpiresAt),
+	}
+}

@@ -1,0 +1,185 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mailover/mailover/deliverylog"
+	"github.com/mailover/mailover/internal/suppressioncsv"
+	"github.com/mailover/mailover/internal/wire"
+)
+
+const importBatch = 1000
+
+// importer adds the rows of one file to the suppression list.
+type importer struct {
+	*remote
+	// These come from flags, and outweigh the file.
+	reason         reasonFlag
+	client, source string
+	column         string
+	result         importResult
+}
+
+// importResult counts rows.
+type importResult struct {
+	DryRun    bool `json:"dry_run"`
+	Valid     int  `json:"valid"`
+	Added     int  `json:"added"`
+	Unchanged int  `json:"unchanged"`
+	Expired   int  `json:"expired"`
+	Bad       int  `json:"bad"`
+}
+
+func (p *process) importCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "import FILE",
+		Short: "Add the addresses in a CSV file, such as a provider's export",
+		Long: `Add the addresses in a CSV file, or with - in standard input. A bad row is reported
+with its line, and the rest are added. It is safe to run again.`,
+		Example: `  mailover suppressions import bounces.csv --reason bounce
+  mailover suppressions import unsubscribes.csv --reason unsubscribe --client news --dry-run`,
+		Args: takes(1),
+	}
+	var im importer
+	flags := cmd.Flags()
+	flags.Var(&im.reason, "reason", "for every row: "+oneOf(deliverylog.SuppressionReasons())+" (default the row's, or manual)")
+	flags.StringVar(&im.client, "client", "", "hold for this `client` alone (default the row's, or all)")
+	flags.StringVar(&im.source, "source", "", "a `note` of where the file comes from (default the row's, or import)")
+	flags.StringVar(&im.column, "column", "", "the `heading` or number of the column of addresses, if that is in doubt")
+	flags.BoolVar(&im.result.DryRun, "dry-run", false, "check every row, and add none")
+	return p.remoteCommand(cmd, func(ctx context.Context, r *remote, args []string) error {
+		im.remote = r
+		if args[0] == "-" {
+			return im.run(ctx, "standard input", r.stdin)
+		}
+		file, err := os.Open(args[0])
+		if err != nil {
+			return usagef("%w", err)
+		}
+		defer func() { _ = file.Close() }() // it was only read
+		return im.run(ctx, args[0], file)
+	})
+}
+
+func (im *importer) run(ctx context.Context, name string, file io.Reader) error {
+	rows, err := suppressioncsv.NewReader(file, strings.TrimSpace(im.column))
+	if err != nil {
+		return usagef("%s: %w", name, err)
+	}
+	if err := im.checkFlags(ctx); err != nil {
+		return err
+	}
+	for more := true; more; {
+		batch, readErr := im.read(rows)
+		if err = im.add(ctx, batch); err == nil && readErr != nil && !errors.Is(readErr, io.EOF) {
+			err = usagef("%s: %w", name, readErr)
+		}
+		more = err == nil && readErr == nil
+	}
+	if err != nil {
+		im.hint("Stopped after %d were added. It is safe to run the import again.", im.result.Added)
+		return err
+	}
+	if err := im.output(im.result, im.printResult); err != nil || im.result.Bad == 0 {
+		return err
+	}
+	return exitf(exitRefused, "%s has bad rows; mend them and import it again", name)
+}
+
+// checkFlags tries the flags on a dry run, so that a wrong one does not fail every row.
+func (im *importer) checkFlags(ctx context.Context) error {
+	trial := wire.SuppressionRequest{Email: "ann@example.com", Client: im.client, Source: im.source}
+	_, err := im.gateway.Suppress(ctx, []wire.SuppressionRequest{trial}, true)
+	if faults := faultyEntries(err); len(faults) > 0 {
+		return exitf(exitRefused, "--%s", faults[0])
+	}
+	return err
+}
+
+// read returns the next batch of rows, and the error that cut it short.
+func (im *importer) read(rows *suppressioncsv.Reader) (batch []suppressioncsv.Row, err error) {
+	for len(batch) < importBatch {
+		row, err := rows.Read()
+		switch e := &row.Entry; {
+		case err != nil:
+			return batch, err
+		case row.Err != nil:
+			im.refuse(row.Line, row.Err.Error())
+		case !e.ExpiresAt.IsZero() && e.ExpiresAt.Before(time.Now()):
+			im.result.Expired++
+		default:
+			e.Reason, e.Client, e.Source = cmp.Or(string(im.reason), e.Reason), cmp.Or(im.client, e.Client), cmp.Or(im.source, e.Source, "import")
+			batch = append(batch, row)
+		}
+	}
+	return batch, nil
+}
+
+// add sends a batch, and sends it again without any rows that the gateway refuses.
+func (im *importer) add(ctx context.Context, batch []suppressioncsv.Row) error {
+	for len(batch) > 0 {
+		entries := make([]wire.SuppressionRequest, len(batch))
+		for i, row := range batch {
+			entries[i] = row.Entry
+		}
+		reply, err := im.gateway.Suppress(ctx, entries, im.result.DryRun)
+		if err == nil {
+			im.result.Valid += len(batch)
+			im.result.Added += reply.Added
+			im.result.Unchanged += reply.Unchanged
+			return nil
+		}
+		var sound []suppressioncsv.Row
+		faults := faultyEntries(err)
+		for i, row := range batch {
+			if faults[i] == "" {
+				sound = append(sound, row)
+			} else {
+				im.refuse(row.Line, faults[i])
+			}
+		}
+		if len(sound) == len(batch) {
+			return err
+		}
+		batch = sound
+	}
+	return nil
+}
+
+func (im *importer) refuse(line int, why string) {
+	im.result.Bad++
+	im.hint("line %d: %s", line, why)
+}
+
+func (im *importer) printResult() {
+	r := im.result
+	if r.DryRun {
+		printLine(im.stdout, "%d to import, %d expired, %d bad. This was a dry run, so nothing was added.", r.Valid, r.Expired, r.Bad)
+	} else {
+		printLine(im.stdout, "%d added, %d already suppressed, %d expired, %d bad.", r.Added, r.Unchanged, r.Expired, r.Bad)
+	}
+}
+
+// faultyEntries returns what a refusal says of each entry, by its place in the request.
+func faultyEntries(err error) map[int]string {
+	faults := map[int]string{}
+	if problem, ok := errors.AsType[*wire.Problem](err); ok {
+		for _, fault := range problem.Errors {
+			var index int
+			var field string
+			if n, _ := fmt.Sscanf(fault.Location, "suppressions[%d].%s", &index, &field); n == 2 {
+				faults[index] = join("; ", faults[index], field+" "+fault.Message)
+			}
+		}
+	}
+	return faults
+}

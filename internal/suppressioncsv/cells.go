@@ -1,0 +1,102 @@
+package suppressioncsv
+
+import (
+	"errors"
+	"regexp"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/mailover/mailover/deliverylog"
+	"github.com/mailover/mailover/email"
+	"github.com/mailover/mailover/internal/wire"
+)
+
+// clean removes the space and the unseen marks around a cell, and undoes neutralize.
+func clean(cell string) string {
+	cell = strings.TrimFunc(cell, func(r rune) bool { return unicode.IsSpace(r) || unicode.IsControl(r) || unicode.Is(unicode.Cf, r) })
+	if rest, ok := strings.CutPrefix(cell, "'"); ok && neutralize(rest) == cell {
+		return rest
+	}
+	return cell
+}
+
+// neutralize has a spreadsheet show as text what it would run as a formula. A cell
+// that starts with an apostrophe gets another, so that clean can tell them apart.
+func neutralize(cell string) string {
+	if strings.IndexAny(cell, "=+-@\t\r\n'＝＋－＠") == 0 {
+		return "'" + cell
+	}
+	return cell
+}
+
+// word is the form in which headings and reasons are compared.
+func word(cell string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsSpace(r) || strings.ContainsRune("_-.:*", r) {
+			return -1
+		}
+		return unicode.ToLower(r)
+	}, cell)
+}
+
+// label makes free text fit a short field of one line.
+func label(cell string) string {
+	text := strings.ToValidUTF8(strings.Join(strings.FieldsFunc(cell, unicode.IsControl), " "), "\uFFFD")
+	return strings.ToValidUTF8(text[:min(len(text), wire.MaxSourceBytes)], "")
+}
+
+// named matches Name <address>. The name is dropped unread, so it may be in any encoding.
+var named = regexp.MustCompile(`^[^@<]*<([^<>]*)>$`)
+
+func parseAddress(cell string) (string, error) {
+	if match := named.FindStringSubmatch(cell); match != nil {
+		cell = match[1]
+	}
+	address, err := email.ParseAddress(strings.TrimPrefix(cell, "mailto:"))
+	return address.Email, err
+}
+
+func isAddress(cell string) bool {
+	if !strings.Contains(cell, "@") {
+		return false
+	}
+	_, err := parseAddress(cell)
+	return err == nil
+}
+
+// refusal matches the start of a permanent SMTP reply or status (RFC 5321, 4.2.1; RFC 3463).
+var refusal = regexp.MustCompile(`^(smtp; *)?5(\d\d|\.\d+\.\d+)\b`)
+
+// parseReason returns no reason for free text that it cannot place.
+func parseReason(cell string) deliverylog.SuppressionReason {
+	switch word(cell) {
+	case "bounce", "bounces", "bounced", "hardbounce", "hardbounced", "invalid":
+		return deliverylog.SuppressedBounce
+	case "complaint", "complaints", "complained", "spam", "spamcomplaint", "spamreport":
+		return deliverylog.SuppressedComplaint
+	case "unsubscribe", "unsubscribes", "unsubscribed":
+		return deliverylog.SuppressedUnsubscribe
+	case "manual", "manualsuppression":
+		return deliverylog.SuppressedManual
+	}
+	if refusal.MatchString(cell) {
+		return deliverylog.SuppressedBounce
+	}
+	return ""
+}
+
+// parseTime reads only dates that start with the year, since 01/02/2030 is two
+// different days. With no offset, a time is in UTC.
+func parseTime(cell string) (time.Time, error) {
+	if cell == "" {
+		return time.Time{}, nil
+	}
+	text := strings.Replace(strings.ReplaceAll(strings.ToUpper(cell), "/", "-"), " ", "T", 1)
+	for _, layout := range []string{time.RFC3339, "2006-1-2T15:04:05Z0700", "2006-1-2T15:04:05Z07", "2006-1-2T15:04:05", "2006-1-2T15:04", "2006-1-2"} {
+		if t, err := time.Parse(layout, text); err == nil {
+			return t, nil
+		}
+	}
+	return time.Time{}, errors.New("must start with the year, as in 2030-01-31 or 2030-01-31T09:00:00Z")
+}

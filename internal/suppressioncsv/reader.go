@@ -1,0 +1,120 @@
+// Package suppressioncsv reads and writes the suppression list as CSV.
+//
+// It reads providers' exports, also as a spreadsheet saves them, in bounded memory.
+// A row with an address is never passed over in silence, and where the column of
+// addresses is in doubt it does not guess. What it writes runs no formula in a
+// spreadsheet, and reads back the same.
+package suppressioncsv
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/mailover/mailover/internal/wire"
+)
+
+// Reader reads the entries of one file.
+type Reader struct {
+	records   *records
+	separator string
+	header    record
+	firstLine int
+
+	// Columns count from 0, and are -1 if the file lacks them.
+	address, client, source, messageID, createdAt, expiresAt int
+	reasons                                                  []int
+}
+
+// Row is an entry with its line, or why that line gives none.
+type Row struct {
+	Line  int
+	Entry wire.SuppressionRequest
+	Err   error
+}
+
+// NewReader works out the layout of a file. column is the heading of the addresses,
+// or their column's number from 1, or empty to have it found.
+func NewReader(file io.Reader, column string) (*Reader, error) {
+	records := newRecords(file)
+	l := findLayout(records)
+	if err := records.err(); err != nil {
+		return nil, err
+	}
+	if len(l.head) == 0 {
+		return nil, errors.New("the file is empty")
+	}
+	address, err := l.addressColumn(column)
+	if err != nil {
+		return nil, err
+	}
+	return &Reader{
+		records: records, separator: l.separator, header: l.header, firstLine: l.firstLine(address),
+		address: address, client: l.column("client"), source: l.column("source"), messageID: l.column("messageid"),
+		createdAt: l.column("createdat"), expiresAt: l.column(expiryHeadings...), reasons: l.columns(reasonHeadings...),
+	}, nil
+}
+
+// Read returns the next row, or io.EOF after the last.
+func (r *Reader) Read() (Row, error) {
+	for {
+		rec, ok := r.records.next(r.separator)
+		switch {
+		case !ok && r.records.err() != nil:
+			return Row{}, r.records.err()
+		case !ok:
+			return Row{}, io.EOF
+		case rec.line < r.firstLine && slices.ContainsFunc(rec.cells, isAddress):
+			return Row{Line: rec.line, Err: fmt.Errorf("the row has an address, but the entries start on line %d", r.firstLine)}, nil
+		case rec.line < r.firstLine, rec.blank():
+		case slices.Equal(rec.cells, r.header.cells): // files were joined
+		default:
+			entry, err := r.entry(rec)
+			return Row{Line: rec.line, Entry: entry, Err: err}, nil
+		}
+	}
+}
+
+func (r *Reader) entry(rec record) (e wire.SuppressionRequest, err error) {
+	cell := rec.cell(r.address)
+	if cell == "" {
+		return e, fmt.Errorf("column %d has no address", r.address+1)
+	}
+	if e.Email, err = parseAddress(cell); err != nil {
+		return e, fmt.Errorf("%.80q %w", cell, err)
+	}
+	if width := len(r.header.cells); width > 0 && len(rec.cells) > width && slices.ContainsFunc(rec.cells[width:], isAddress) {
+		return e, errors.New("the row has a second address past the last column; give each a row of its own")
+	}
+	if e.ExpiresAt, err = parseTime(rec.cell(r.expiresAt)); err != nil {
+		return e, fmt.Errorf("the expiry %.40q %w", rec.cell(r.expiresAt), err)
+	}
+	e.Client, e.Reason = rec.cell(r.client), r.reason(rec)
+
+	// The rest is only history, which must not cost an address its place on the list.
+	e.Source = label(rec.cell(r.source))
+	e.CreatedAt, _ = parseTime(rec.cell(r.createdAt))
+	if id := label(rec.cell(r.messageID)); strings.HasPrefix(id, "msg_") {
+		e.MessageID = id
+	}
+	return e, nil
+}
+
+// reason looks in every cell if there is no header to say where.
+func (r *Reader) reason(rec record) string {
+	cells := rec.cells
+	if r.header.cells != nil {
+		cells = nil
+		for _, column := range r.reasons {
+			cells = append(cells, rec.cell(column))
+		}
+	}
+	for _, cell := range cells {
+		if reason := parseReason(cell); reason != "" {
+			return string(reason)
+		}
+	}
+	return ""
+}

@@ -1,0 +1,58 @@
+package test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+)
+
+func TestAnAddressGetsNoMailUntilItIsLifted(t *testing.T) {
+	t.Parallel()
+	g := startGateway(t, "sendgrid")
+	equal(t, "add", g.cli("suppressions", "add", "Ann+x@Example.com", "bo@example.com", "--expires-at", "30d"), "2 added, 0 already suppressed.\n")
+	equal(t, "held back", g.deliver(mailTo("first", "ann+x@example.com")).Reason, "suppressed")
+	contains(t, g.cli("suppressions", "list", "--email", "ann+x@example.com"), "ann+x@example.com", "manual", "(all)", "admin")
+
+	equal(t, "lift", g.cli("suppressions", "lift", "ann+x@example.com"), "1 lifted.\n")
+	equal(t, "let through", g.deliver(mailTo("second", "ann+x@example.com")).Status, "sent")
+	g.fails(5, "suppressions", "lift", "ann+x@example.com")
+	contains(t, g.fails(6, "suppressions", "add", "ann@example.com", "--client", "shpo"), "client names no client")
+	contains(t, g.fails(2, "suppressions", "add", "ann@example.com", "--reason", "why"), "one of bounce")
+}
+
+func TestAnImportGoesOnPastBadRowsAndItsExportReadsBack(t *testing.T) {
+	t.Parallel()
+	g := startGateway(t, "sendgrid")
+	var file strings.Builder
+	file.WriteString("\ufeffBounces;;\r\nE-Mail;Reason;Client;Expires\r\nnobody;;\r\n=cmd@example.com;SpamComplaint;shop;2900-01-01\r\n")
+	file.WriteString("x@example.com;;ghost\r\nold@example.com;;;2001-01-01\r\n")
+	for i := range 2500 {
+		fmt.Fprintf(&file, "User <u%d@example.com>;\"550 no; never\";\r\n", i)
+	}
+	g.write("list.csv", file.String())
+
+	dry := g.mailover(6, "suppressions", "import", "list.csv", "--dry-run")
+	contains(t, dry.stdout.String(), "2501 to import, 1 expired, 2 bad")
+	contains(t, dry.stderr.String(), `line 3: "nobody"`, "line 5: client names no client")
+	contains(t, g.fails(6, "suppressions", "import", "list.csv", "--client", "ghost"), "--client names no client")
+	equal(t, "entries after a dry run", g.cli("suppressions", "list"), "")
+	contains(t, g.mailover(6, "suppressions", "import", "list.csv").stdout.String(), "2501 added, 0 already suppressed, 1 expired, 2 bad")
+
+	export := g.cli("suppressions", "export")
+	equal(t, "lines", strings.Count(export, "\n"), 2502)
+	contains(t, export, "\n'=cmd@example.com,complaint,shop,import,")
+	other := startGateway(t, "sendgrid")
+	for _, want := range []string{"2501 added, 0 already", "0 added, 2501 already"} {
+		contains(t, other.spawn(export, binary, "suppressions", "import", "-").exits(0).stdout.String(), want)
+	}
+	equal(t, "the copy is the same", other.cli("suppressions", "export") == export, true)
+}
+
+func TestAnImportStopsWhereTheAddressesAreInDoubt(t *testing.T) {
+	t.Parallel()
+	g := startGateway(t, "sendgrid")
+	g.write("list.csv", "shop@example.com,ann@example.com\n")
+	contains(t, g.fails(2, "suppressions", "import", "list.csv"), "column 1 or 2", "--column")
+	g.cli("suppressions", "import", "list.csv", "--column", "2", "--reason", "unsubscribe", "--client", "shop")
+	contains(t, g.cli("suppressions", "export"), "expires_at\nann@example.com,unsubscribe,shop,import,")
+}
