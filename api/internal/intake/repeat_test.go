@@ -116,7 +116,7 @@ func TestResendsAtTheSameMomentMakeOneMessage(t *testing.T) {
 
 func TestOnlyTheSameMailWithAMessageIDIsARepeat(t *testing.T) {
 	r := newResender(t)
-	anonymous := identified[strings.Index(identified, "Subject"):]
+	anonymous := strings.TrimPrefix(identified, "Message-ID: <1@example.com>\r\n")
 	seen := map[string]bool{}
 	for i, id := range []string{
 		r.send(identified),

@@ -5,7 +5,9 @@ import (
 	"crypto/tls"
 	"io"
 	"log/slog"
+	"net/mail"
 	"net/netip"
+	"strings"
 	"sync/atomic"
 
 	"github.com/emersion/go-smtp"
@@ -71,12 +73,13 @@ func (s *session) Mail(from string, opts *smtp.MailOptions) error {
 	case s.mail.Load() != nil:
 		return replyNestedMail
 	}
-	s.mail.Store(&transaction{Envelope: email.Envelope{From: from}, size: opts.Size})
+	s.mail.Store(&transaction{Envelope: email.Envelope{From: requoted(from)}, size: opts.Size})
 	s.awaitCommands()
 	return nil
 }
 
 func (s *session) Rcpt(to string, _ *smtp.RcptOptions) error {
+	to = requoted(to)
 	if _, err := email.NewAddress("", to); err != nil {
 		return reply(553, 1, 3, "the address "+err.Error())
 	}
@@ -86,13 +89,21 @@ func (s *session) Rcpt(to string, _ *smtp.RcptOptions) error {
 	return nil
 }
 
+// requoted restores the quotes that go-smtp takes off a local part, where it needs them.
+func requoted(path string) string {
+	if !strings.Contains(path, "@") {
+		return path
+	}
+	return strings.Trim((&mail.Address{Address: path}).String(), "<>")
+}
+
 // Data always returns a reply, since that is how go-smtp lets a 250 have a text.
 func (s *session) Data(r io.Reader) error {
-	mail := s.mail.Load()
-	if mail == nil {
+	tx := s.mail.Load()
+	if tx == nil {
 		return smtp.ErrDataReset // RSET overtook the first chunk.
 	}
-	text := text{session: s, announced: mail.size, release: func() {}}
+	text := text{session: s, announced: tx.size, release: func() {}}
 	defer func() { text.release() }()
 	if err := text.read(r); err != nil {
 		return err
@@ -101,7 +112,7 @@ func (s *session) Data(r io.Reader) error {
 	if err != nil {
 		return err
 	}
-	return s.submit(client, text.data, mail.Envelope)
+	return s.submit(client, text.data, tx.Envelope)
 }
 
 func (s *session) submit(client config.Client, data []byte, envelope email.Envelope) *smtp.SMTPError {

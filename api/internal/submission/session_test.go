@@ -195,3 +195,9 @@ func TestACommandPipelinedBehindTheLastChunkIsNeverMisread(t *testing.T) {
 		t.Errorf("MAIL got %q, want it taken or put off", reply)
 	}
 }
+
+func TestAQuotedLocalPartKeepsItsQuotes(t *testing.T) {
+	g := start(t)
+	const quoted = `"ann lee"@example.com`
+	equal(t, "recipient", g.message(g.loggedIn().send(hello, "250 ", quoted)).Recipients[0].Email, quoted)
+}
