@@ -95,14 +95,15 @@ func TestSMTP2GOsAuthFieldIsNeverKept(t *testing.T) {
 	equal(t, "status when cut short", g.postEvents("smtp2go?secret="+secret, `{"auth": "`+auth+`", "ev`), http.StatusBadRequest)
 	equal(t, "the recipient", g.ended(m.ID).Recipients[0].Status, "delivered")
 
-	kept := g.server.stderr.String()
+	places := []string{g.server.stderr.String()}
 	files, err := filepath.Glob(g.path("mailover.db*"))
 	must(t, err)
 	for _, file := range files {
 		data, err := os.ReadFile(file)
 		must(t, err)
-		kept += string(data)
+		places = append(places, string(data))
 	}
+	kept := strings.Join(places, "")
 	contains(t, kept, m.ID)
 	equal(t, "auth is kept", strings.Contains(kept, auth), false)
 	equal(t, "the secret is kept", strings.Contains(kept, secret), false)
