@@ -149,7 +149,7 @@ func TestShapeDescribesTheMessage(t *testing.T) {
 		m.Attachments = []email.Attachment{{Filename: "empty"}, {Filename: "big", Content: make([]byte, 1<<20)}}
 	})
 	shape := m.Shape()
-	equal(t, "shape", shape, email.Shape{Size: shape.Size, EmptyAttachment: true, From: m.From, Recipients: m.Recipients()})
+	equal(t, "shape", shape, email.Shape{Size: shape.Size, LongestBody: int64(len(m.Text)), EmptyAttachment: true, From: m.From, Recipients: m.Recipients()})
 	if excess := shape.Size - int64(len(m.MIME())); excess < 0 || excess > 2048 {
 		t.Errorf("the size is out by %d bytes", excess)
 	}

@@ -13,6 +13,9 @@ type Shape struct {
 	// Size is about how many bytes the message takes on the wire, with
 	// attachments in base64.
 	Size int64 `json:"size"`
+	// LongestBody is the bytes of the text or of the HTML, whichever has more. It is
+	// zero for a message that arrived as MIME.
+	LongestBody int64 `json:"longest_body,omitempty"`
 	// EmptyAttachment is set when a file has no bytes.
 	EmptyAttachment bool `json:"empty_attachment,omitempty"`
 	// PunctuatedContentID is set when a content id has a comma or a semicolon.
@@ -38,7 +41,7 @@ type Shape struct {
 func (m *Message) Shape() Shape {
 	shape := Shape{
 		Size: int64(m.size()), UTF8ReplyTo: !allASCII(m.ReplyTo), Pins: m.Pins(),
-		From: m.From, Recipients: m.Recipients(),
+		LongestBody: int64(max(len(m.Text), len(m.HTML))), From: m.From, Recipients: m.Recipients(),
 	}
 	for _, a := range m.Attachments {
 		shape.addFile(len(a.Content) == 0, a.ContentID)

@@ -41,6 +41,8 @@ type reply struct {
 	status int
 	header map[string]string
 	body   object
+	// text is sent as it is, where there is no body.
+	text string
 }
 
 // object is a JSON object in a provider's own shape.
@@ -61,6 +63,7 @@ func (a *reply) ServeHTTP(w http.ResponseWriter, _ *http.Request) {
 	}
 	if a.body == nil {
 		w.WriteHeader(a.status)
+		_, _ = io.WriteString(w, a.text) // It fails only when the caller has left.
 		return
 	}
 	writeJSON(w, a.status, "application/json", a.body)
@@ -125,6 +128,14 @@ func (c *call) answerHTTP(api httpAPI, r request) *reply {
 	answer := api.accept(c, r, m)
 	if !c.mayAnswer(r.Context()) {
 		return nil
+	}
+	return answer
+}
+
+// checkReply returns the answer to a check of credentials, or the fault's in its place.
+func (s *StandIn) checkReply(api httpAPI, answer *reply) *reply {
+	if fault, delay := s.Fault(); fault == Down || fault == Throttled || fault == Error {
+		return api.faultReply(state{fault: fault, delay: delay})
 	}
 	return answer
 }

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -32,7 +33,8 @@ func Faults(t *testing.T, open Open) {
 		server := httptest.NewServer(http.HandlerFunc(Reset))
 		defer server.Close()
 		// The body is more than the sockets will buffer.
-		large := Request(t, func(m *email.Message) { m.Text = strings.Repeat("x", 9<<20) })
+		half := strings.Repeat("x", 9<<20/2)
+		large := Request(t, func(m *email.Message) { m.Text, m.HTML = half, half })
 		got := open(t, server.URL).Send(t.Context(), large)
 		WantReply(t, got.Reply, providers.Reply{Outcome: providers.Unavailable, Detail: "send request: "})
 	})
@@ -89,7 +91,7 @@ func Concurrent(t *testing.T, open Open, accept http.HandlerFunc) {
 	seen := make(map[string]bool)
 	for _, call := range server.Calls() {
 		found := marks.FindAllString(string(call.Body), -1)
-		if len(found) != 2 || found[0] != found[1] || seen[found[0]] {
+		if len(found) < 2 || len(slices.Compact(found)) != 1 || seen[found[0]] {
 			t.Fatalf("mail is mixed or repeated: %s", call.Body)
 		}
 		seen[found[0]] = true

@@ -1,0 +1,81 @@
+package mailgun
+
+import (
+	"context"
+	"encoding/json"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/mailover/mailover/providers"
+	"github.com/mailover/mailover/providers/internal/httpcall"
+)
+
+const (
+	// Mailgun answers alike for a wrong key, and for a good one in the wrong region.
+	keyRemedy     = "set api_key to a key that may send for the domain, and region to where the domain is (us or eu)"
+	accountRemedy = "see why in Mailgun's control panel, or ask its support"
+)
+
+// Check reads the domain, or tries the send endpoint with a key that can do no more.
+func (s *sender) Check(ctx context.Context) providers.Finding {
+	resp, err := s.call(ctx, http.MethodGet, "/v4/domains/"+url.PathEscape(s.options.Domain), "", nil)
+	if err == nil && (resp.Status == http.StatusUnauthorized || resp.Status == http.StatusForbidden) {
+		// With neither a recipient nor a message, this cannot send anything.
+		if resp, err = s.post(ctx, form{}); resp.Status == http.StatusBadRequest {
+			return sendingKeyFinding(resp)
+		}
+	}
+	switch {
+	case err != nil:
+		return providers.Finding{Verdict: providers.Broken, Detail: err.Error(), Remedy: "check url"}
+	case resp.Status == http.StatusOK:
+		return domainFinding(resp)
+	case resp.Status == http.StatusNotFound:
+		return providers.Finding{
+			Verdict: providers.Broken, Detail: replyOf(resp).Detail,
+			Remedy: "set domain to one that the account has, and region to where it is (us or eu)",
+		}
+	case resp.Status == http.StatusForbidden && strings.Contains(replyOf(resp).Detail, notAllowed):
+		return httpcall.FailedCheck(replyOf(resp), accountRemedy)
+	}
+	return httpcall.FailedCheck(replyOf(resp), keyRemedy)
+}
+
+func replyOf(resp httpcall.Response) providers.Reply {
+	return resp.Result(readAnswer(resp).Message).Reply
+}
+
+func sendingKeyFinding(resp httpcall.Response) providers.Finding {
+	if words := replyOf(resp).Detail; strings.Contains(words, notAllowed) {
+		return providers.Finding{Verdict: providers.Broken, Detail: words, Remedy: accountRemedy}
+	}
+	return providers.Finding{Verdict: providers.Working, Detail: "the key is good for sending, but may not read whether the domain is verified"}
+}
+
+func domainFinding(resp httpcall.Response) providers.Finding {
+	var body struct {
+		Domain struct {
+			State, Type string
+			Disabled    bool `json:"is_disabled"`
+		}
+	}
+	_ = json.Unmarshal(resp.Body, &body) // what cannot be read has no state
+	switch d := body.Domain; {
+	case d.Disabled || d.State == "disabled":
+		return providers.Finding{Verdict: providers.Broken, Detail: "Mailgun has disabled the domain", Remedy: accountRemedy}
+	case d.Type == "sandbox":
+		return providers.Finding{
+			Verdict: providers.Restricted, Detail: "a sandbox domain sends only to its authorized recipients",
+			Remedy: "add a domain of your own at Mailgun, and set domain to it",
+		}
+	case d.State == "unverified":
+		return providers.Finding{
+			Verdict: providers.Restricted, Detail: "the domain is not verified, so Mailgun limits or refuses its mail",
+			Remedy: "publish the DNS records that Mailgun lists for the domain, and verify it there",
+		}
+	case d.State == "active":
+		return providers.Finding{Verdict: providers.Working, Detail: "the key is good and the domain is active"}
+	}
+	return providers.Finding{Detail: "the reply does not give the domain's state", Remedy: "check url"}
+}

@@ -1,0 +1,106 @@
+package mailgun
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"strings"
+
+	"github.com/mailover/mailover/providers"
+	"github.com/mailover/mailover/providers/internal/eventread"
+)
+
+var eventTypes = map[string]providers.EventType{
+	"accepted":     providers.Processed,
+	"rejected":     providers.Dropped,
+	"delivered":    providers.Delivered,
+	"failed":       providers.Bounced,
+	"opened":       providers.Opened,
+	"clicked":      providers.Clicked,
+	"unsubscribed": providers.Unsubscribed,
+	"complained":   providers.Complained,
+}
+
+// suppressions has the reasons of the failures for which Mailgun never tried.
+var suppressions = map[string]providers.Cause{
+	"suppress-bounce":      providers.CauseAddress,
+	"suppress-complaint":   providers.CauseComplaint,
+	"suppress-unsubscribe": providers.CauseUnsubscribe,
+}
+
+// eventParser reads Mailgun's webhooks. Without a key it checks no signature.
+type eventParser struct {
+	key  []byte
+	seen *signatures
+}
+
+func (s *sender) NewEventParser(verificationKey string) (providers.EventParser, error) {
+	if verificationKey == "" {
+		return eventParser{}, nil
+	}
+	key, err := readSigningKey(verificationKey)
+	if err != nil {
+		return nil, err
+	}
+	return eventParser{key: key, seen: &s.signatures}, nil
+}
+
+func (p eventParser) ParseEvents(_ context.Context, _ http.Header, body []byte) (providers.Events, error) {
+	objects, err := eventread.Objects(body)
+	if p.key != nil && len(objects) == 0 {
+		return providers.Events{}, providers.ErrUnauthenticated
+	}
+	var out providers.Events
+	for _, o := range objects {
+		e := eventread.Tidy(readEvent(o.Object("event-data")))
+		if p.key != nil {
+			if err := p.authenticate(o.Object("signature"), e); err != nil {
+				return providers.Events{}, err
+			}
+		}
+		if e.Type != "" && e.AttemptID+e.ProviderMessageID != "" {
+			out.Events = append(out.Events, e)
+		}
+	}
+	return out, err
+}
+
+func readEvent(o eventread.Object) providers.Event {
+	// Mailgun's id for a message is its Message-ID, which it keeps.
+	id := o.Object("message").Object("headers").Text("message-id")
+	e := providers.Event{
+		Type:              eventTypes[o.Word("event")],
+		Recipient:         o.Text("recipient"),
+		At:                o.Time("timestamp"),
+		AttemptID:         o.Object("user-variables").Text(attemptIDVariable),
+		ProviderMessageID: id,
+		HeaderID:          id,
+	}
+	status := o.Object("delivery-status")
+	e.Detail = cmp.Or(status.Text("message"), status.Text("description"))
+	e.Code = cmp.Or(status.Text("enhanced-code"), eventread.Code(e.Detail), status.Text("code"))
+
+	switch e.Type {
+	case providers.Dropped:
+		reject := o.Object("reject")
+		e.Cause, e.Detail = providers.CausePolicy, strings.TrimSpace(reject.Text("reason")+" "+reject.Text("description"))
+	case providers.Bounced:
+		e.Type, e.Cause = readFailure(o.Word("severity"), o.Word("reason"), e)
+		e.Detail = cmp.Or(e.Detail, o.Text("reason"))
+	default:
+	}
+	return e
+}
+
+func readFailure(severity, reason string, e providers.Event) (providers.EventType, providers.Cause) {
+	if cause, ok := suppressions[reason]; ok {
+		return providers.Dropped, cause
+	}
+	if severity == "temporary" {
+		return providers.Deferred, ""
+	}
+	// Mailgun files under generic whatever it does not recognize, so there the
+	// receiving server must have said that there is no such mailbox (RFC 3463).
+	hard := severity == "permanent" && (reason == "bounce" || reason == "generic" && e.Code == "5.1.1")
+	return providers.Bounced, eventread.BounceCause(hard, e.Code, e.Detail)
+}

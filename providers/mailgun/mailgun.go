@@ -1,0 +1,149 @@
+// Package mailgun sends mail through Mailgun's messages.mime endpoint, so that
+// it leaves as it was written.
+//
+// Each Send is one request. Mailgun has no idempotency key, so a call that gets
+// no verdict stays Unknown; the message and attempt ids travel as variables,
+// which Mailgun repeats in its events.
+package mailgun
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/mailover/mailover/email"
+	"github.com/mailover/mailover/providers"
+	"github.com/mailover/mailover/providers/internal/adapt"
+	"github.com/mailover/mailover/providers/internal/httpcall"
+)
+
+const (
+	maxRecipients = 1000
+	maxMegabytes  = 25
+)
+
+var regionURLs = map[string]string{"us": "https://api.mailgun.net", "eu": "https://api.eu.mailgun.net"}
+
+// scope is the settings of a message that are passed on: none.
+var scope adapt.Scope
+
+type options struct {
+	APIKey   string `yaml:"api_key"`
+	Domain   string `yaml:"domain"`
+	Region   string `yaml:"region"`
+	URL      string `yaml:"url"`
+	Tracking bool   `yaml:"tracking"`
+	IPPool   string `yaml:"ip_pool"`
+}
+
+type sender struct {
+	options options
+	// basic is the credential as it is sent (RFC 7617).
+	basic  string
+	client *httpcall.Client
+	// signatures is kept here because each reload makes a new event parser.
+	signatures signatures
+}
+
+// New returns a Sender for one Mailgun domain. It also implements
+// providers.Checker, providers.Reporter and io.Closer.
+func New(settings providers.Settings) (providers.Sender, error) {
+	o, err := readOptions(settings)
+	if err != nil {
+		return nil, err
+	}
+	basic := base64.StdEncoding.EncodeToString([]byte("api:" + o.APIKey))
+	return &sender{options: o, basic: basic, client: httpcall.NewClient(o.APIKey, basic)}, nil
+}
+
+func readOptions(settings providers.Settings) (o options, err error) {
+	if err := settings.Decode(&o); err != nil {
+		return o, err
+	}
+	o.APIKey = strings.TrimSpace(o.APIKey)
+	if problem := httpcall.KeyProblem(o.APIKey); problem != "" {
+		return o, settings.Invalid("api_key", problem+"; set it to a Mailgun API key or the domain's sending key")
+	}
+	if o.Domain, err = readDomain(o.Domain); err != nil {
+		return o, settings.Invalid("domain", err.Error())
+	}
+	regionURL, ok := regionURLs[cmp.Or(strings.ToLower(strings.TrimSpace(o.Region)), "us")]
+	if !ok {
+		return o, settings.Invalid("region", "is not a region of Mailgun's; set it to us or eu")
+	}
+	if o.URL, err = httpcall.BaseURL(cmp.Or(o.URL, regionURL)); err != nil {
+		return o, settings.Invalid("url", err.Error())
+	}
+	// Mailgun's examples give the address with more or less of the path.
+	o.URL, _, _ = strings.Cut(o.URL+"/", "/v3/")
+	o.URL, o.IPPool = strings.TrimSuffix(o.URL, "/"), strings.TrimSpace(o.IPPool)
+	return o, nil
+}
+
+// readDomain returns a domain in lower-case ASCII.
+func readDomain(text string) (string, error) {
+	const remedy = "; set it to the sending domain as Mailgun lists it, such as mg.example.com"
+	if text = strings.TrimSpace(text); text == "" {
+		return "", errors.New("is required" + remedy)
+	}
+	address, err := email.NewAddress("", "a@"+text)
+	if err != nil || strings.ContainsAny(text, "@/:[") {
+		return "", errors.New("is not a domain name" + remedy)
+	}
+	return strings.TrimPrefix(address.Email, "a@"), nil
+}
+
+func (s *sender) Fit(shape email.Shape) error {
+	switch {
+	case len(shape.Recipients) > maxRecipients:
+		return fmt.Errorf("takes at most %d recipients", maxRecipients)
+	case shape.Size > maxMegabytes<<20:
+		return fmt.Errorf("takes messages of at most %d MB", maxMegabytes)
+	case !shape.From.ASCII():
+		return errors.New("cannot send from an address that is not ASCII")
+	case shape.UTF8ReplyTo:
+		return errors.New("cannot carry a reply-to address that is not ASCII")
+	}
+	return scope.Fit(shape)
+}
+
+func (s *sender) Send(ctx context.Context, req providers.Request) providers.Result {
+	shape := req.Message.Shape()
+	shape.Recipients = req.Recipients
+	if err := s.Fit(shape); err != nil {
+		return httpcall.Unfit(err)
+	}
+	f, notes := compose(req, s.options)
+	resp, err := s.post(ctx, f)
+	if err != nil {
+		return httpcall.Unfit(err)
+	}
+	result := interpret(resp, req.Recipients)
+	result.Notes = notes
+	return result
+}
+
+func (s *sender) post(ctx context.Context, f form) (httpcall.Response, error) {
+	contentType, body := f.encode()
+	return s.call(ctx, http.MethodPost, "/v3/"+url.PathEscape(s.options.Domain)+"/messages.mime", contentType, body)
+}
+
+func (s *sender) call(ctx context.Context, method, path, contentType string, body []byte) (httpcall.Response, error) {
+	req, err := http.NewRequestWithContext(ctx, method, s.options.URL+path, bytes.NewReader(body))
+	if err != nil {
+		return httpcall.Response{}, err
+	}
+	req.Header.Set("Authorization", "Basic "+s.basic)
+	if contentType != "" {
+		req.Header.Set("Content-Type", contentType)
+	}
+	return s.client.Do(req), nil
+}
+
+func (s *sender) Close() error { return s.client.Close() }

@@ -1,0 +1,98 @@
+package mailgun
+
+import (
+	"encoding/json"
+	"net/http"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/mailover/mailover/email"
+	"github.com/mailover/mailover/providers"
+	"github.com/mailover/mailover/providers/internal/httpcall"
+)
+
+// Mailgun has no error codes, only these words.
+const (
+	banner     = "Mailgun Magnificent API"
+	notAllowed = "is not allowed to send"
+)
+
+var (
+	// The account still works for other mail. The domain's own name must not match.
+	onlyThisMail = regexp.MustCompile(`(?i)\s(unverified|not verified|large batches)([\s,;:]|\.?$|\.\s)`)
+	badRecipient = regexp.MustCompile(`(?i)\b(to|cc|bcc)['"]? parameter is not a valid address`)
+	againAfter   = regexp.MustCompile(`(?i)try again after (?:(\d{1,9}) ?s|(\w{3}, \d\d \w{3} \d{4} [\d:]{8} (?:UTC|GMT)))`)
+)
+
+type answer struct {
+	ID      string `json:"id"`
+	Message string `json:"message"`
+}
+
+func readAnswer(resp httpcall.Response) (a answer) {
+	_ = json.Unmarshal(resp.Body, &a) // a body of another form is reported as it came
+	return a
+}
+
+func interpret(resp httpcall.Response, recipients []email.Recipient) providers.Result {
+	said := readAnswer(resp)
+	result := resp.Result(said.Message)
+	id, words := strings.Trim(said.ID, "<> "), result.Detail
+	refused := resp.Status == http.StatusBadRequest || resp.Status == http.StatusForbidden
+
+	switch {
+	case resp.Status/100 == 2 && id != "":
+		result.Outcome, result.ProviderMessageID = providers.Accepted, id
+	case resp.Status/100 == 2 && strings.Contains(words, banner):
+		result.Reply = resp.Reply(providers.AccountError, "nothing was sent, check url and domain: "+words)
+	case refused && onlyThisMail.MatchString(words):
+		result.Outcome = providers.Unfit
+	case refused && strings.Contains(words, notAllowed):
+		result.Outcome = providers.AccountError
+	case resp.Status == http.StatusBadRequest && badRecipient.MatchString(words):
+		for _, address := range blamed(words, recipients) {
+			resp.Reject(&result, address, words)
+		}
+	case resp.Status == http.StatusTooManyRequests && result.RetryAfter == 0:
+		// The header and the text can be about different limits.
+		result.RetryAfter = max(untilReset(resp.Header.Get("X-RateLimit-Reset")), waitIn(words))
+	}
+	return result
+}
+
+// blamed spares an address that is not ASCII, which another provider may take.
+func blamed(words string, recipients []email.Recipient) []string {
+	quoted, _ := httpcall.SplitAddresses(words)
+	return slices.DeleteFunc(httpcall.Blamed(quoted, recipients), func(address string) bool {
+		return !email.Address{Email: address}.ASCII()
+	})
+}
+
+// untilReset reads a Unix time. Mailgun documents milliseconds and its SDK reads
+// seconds, so the magnitude decides.
+func untilReset(header string) time.Duration {
+	const leastMilliseconds = 1e11 // 1973, or 5138 if they were seconds
+	reset, err := strconv.ParseUint(header, 10, 48)
+	switch {
+	case err != nil:
+		return 0
+	case reset >= leastMilliseconds:
+		return httpcall.Until(time.UnixMilli(int64(reset)))
+	}
+	return httpcall.Until(time.Unix(int64(reset), 0))
+}
+
+func waitIn(words string) time.Duration {
+	match := againAfter.FindStringSubmatch(words)
+	if match == nil {
+		return 0
+	}
+	if seconds, err := strconv.Atoi(match[1]); err == nil {
+		return httpcall.Until(time.Now().Add(time.Duration(seconds) * time.Second))
+	}
+	date, _ := time.Parse(time.RFC1123, match[2]) // the zero time has passed
+	return httpcall.Until(date)
+}

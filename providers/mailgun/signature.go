@@ -1,0 +1,82 @@
+package mailgun
+
+import (
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/mailover/mailover/providers"
+	"github.com/mailover/mailover/providers/internal/eventread"
+	"github.com/mailover/mailover/providers/internal/httpcall"
+)
+
+const (
+	// Mailgun retries for eight hours, and does not promise to sign each try anew.
+	maxSignatureHours = 9
+	// leastRemembered signatures are always kept, and at most twice as many.
+	leastRemembered = 100_000
+)
+
+func readSigningKey(text string) ([]byte, error) {
+	key := strings.TrimSpace(text)
+	if problem := httpcall.KeyProblem(key); problem != "" {
+		return nil, fmt.Errorf("verification_key %s; set it to Mailgun's HTTP webhook signing key", problem)
+	}
+	return []byte(key), nil
+}
+
+// authenticate checks a signature, which covers a timestamp and a token but not
+// the event. Whoever saw one could put it on any event, so it is good only for a
+// while, and only for the event that it first came with.
+func (p eventParser) authenticate(signature eventread.Object, e providers.Event) error {
+	mac := hmac.New(sha256.New, p.key)
+	mac.Write([]byte(signature.Text("timestamp") + signature.Text("token")))
+	given, err := hex.DecodeString(signature.Text("signature"))
+	switch {
+	case err != nil || signature.Text("token") == "" || !hmac.Equal(given, mac.Sum(nil)):
+		return providers.ErrUnauthenticated
+	case time.Since(signature.Time("timestamp")).Abs() > maxSignatureHours*time.Hour:
+		return fmt.Errorf("%w: its time is over %d hours from now", providers.ErrUnauthenticated, maxSignatureHours)
+	case !p.seen.bind(digest(given), digestOf(e)):
+		return fmt.Errorf("%w: it came before with another event", providers.ErrUnauthenticated)
+	}
+	return nil
+}
+
+// digest is the first half of a SHA-256 sum.
+type digest [sha256.Size / 2]byte
+
+// digestOf covers all that is acted on, so a retry may differ in anything else.
+func digestOf(e providers.Event) digest {
+	text, _ := json.Marshal(e) // eventread gives no time that JSON cannot hold
+	sum := sha256.Sum256(text)
+	return digest(sum[:])
+}
+
+// signatures remembers the event that each of the latest signatures came with.
+// Only good signatures enter, so nobody but Mailgun can push one out.
+type signatures struct {
+	mu           sync.Mutex
+	newer, older map[digest]digest
+}
+
+// bind reports whether a signature is new, or came before with this same event.
+func (s *signatures) bind(signature, event digest) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, events := range []map[digest]digest{s.newer, s.older} {
+		if first, seen := events[signature]; seen {
+			return first == event
+		}
+	}
+	if s.newer == nil || len(s.newer) == leastRemembered {
+		s.newer, s.older = map[digest]digest{}, s.newer
+	}
+	s.newer[signature] = event
+	return true
+}

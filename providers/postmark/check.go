@@ -1,0 +1,46 @@
+package postmark
+
+import (
+	"context"
+	"encoding/json"
+	"net/http"
+	"strings"
+
+	"github.com/mailover/mailover/providers"
+	"github.com/mailover/mailover/providers/internal/httpcall"
+)
+
+// Check reads the server's settings. They include all its tokens, so no Finding
+// quotes a body that is not an error.
+func (s *sender) Check(ctx context.Context) providers.Finding {
+	resp, err := s.call(ctx, http.MethodGet, "/server", nil)
+	if err != nil {
+		return providers.Finding{Verdict: providers.Broken, Detail: err.Error(), Remedy: "check url"}
+	}
+	if resp.Status/100 != 2 {
+		return httpcall.FailedCheck(interpret(resp, nil).Reply,
+			"set api_key to the server's API token, not the account's, and see that Postmark has approved the account")
+	}
+
+	var server struct {
+		ID           int64
+		DeliveryType string
+		TrackOpens   bool
+	}
+	_ = json.Unmarshal(resp.Body, &server) // what cannot be read is absent
+	switch {
+	case strings.EqualFold(server.DeliveryType, "Sandbox"):
+		return providers.Finding{
+			Verdict: providers.Restricted, Detail: "this is a sandbox server, which accepts mail and delivers none",
+			Remedy: "create a live server at Postmark, and set api_key to its token",
+		}
+	case server.ID == 0 && server.DeliveryType == "":
+		return providers.Finding{Detail: "the reply does not describe a Postmark server", Remedy: "check url"}
+	case server.TrackOpens && !s.options.Tracking:
+		return providers.Finding{
+			Verdict: providers.Working, Detail: "the token is good, but the server tracks opens whatever a message asks",
+			Remedy: "turn off open tracking in the server's settings, or set tracking to true",
+		}
+	}
+	return providers.Finding{Verdict: providers.Working, Detail: "the token is good and the server is live"}
+}

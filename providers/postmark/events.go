@@ -1,0 +1,85 @@
+package postmark
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+
+	"github.com/mailover/mailover/providers"
+	"github.com/mailover/mailover/providers/internal/eventread"
+)
+
+// recordTypes has each type of record, and the member that holds its time.
+var recordTypes = map[string]struct {
+	event providers.EventType
+	time  string
+}{
+	"delivery":           {providers.Delivered, "deliveredat"},
+	"bounce":             {providers.Bounced, "bouncedat"},
+	"spamcomplaint":      {providers.Complained, "bouncedat"},
+	"open":               {providers.Opened, "receivedat"},
+	"click":              {providers.Clicked, "receivedat"},
+	"subscriptionchange": {providers.Unsubscribed, "changedat"},
+}
+
+// bounceTypes leaves out what is no failure, such as an automatic reply.
+var bounceTypes = map[string]providers.EventType{
+	"hardbounce":       providers.Bounced,
+	"bademailaddress":  providers.Bounced,
+	"softbounce":       providers.Bounced,
+	"blocked":          providers.Bounced,
+	"dmarcpolicy":      providers.Bounced,
+	"spamnotification": providers.Bounced,
+	"transient":        providers.Deferred,
+	"dnserror":         providers.Deferred,
+	"spamcomplaint":    providers.Complained,
+	"unsubscribe":      providers.Unsubscribed,
+}
+
+// eventParser reads Postmark's webhooks.
+type eventParser struct{}
+
+func (*sender) NewEventParser(verificationKey string) (providers.EventParser, error) {
+	return eventread.Unsigned(eventParser{}, verificationKey)
+}
+
+func (eventParser) ParseEvents(_ context.Context, _ http.Header, body []byte) (providers.Events, error) {
+	objects, err := eventread.Objects(body)
+	var out providers.Events
+	for _, o := range objects {
+		if e := readEvent(o.Folded()); e.Type != "" && e.AttemptID+e.ProviderMessageID != "" {
+			out.Events = append(out.Events, eventread.Tidy(e))
+		}
+	}
+	return out, err
+}
+
+func readEvent(o eventread.Object) providers.Event {
+	record := recordTypes[o.Word("recordtype")]
+	e := providers.Event{
+		Type:              record.event,
+		Recipient:         cmp.Or(o.Text("recipient"), o.Text("email")),
+		At:                o.Time(record.time),
+		Detail:            o.Text("details"),
+		Code:              eventread.Code(o.Text("details")),
+		AttemptID:         o.Object("metadata").Text(attemptIDKey),
+		ProviderMessageID: o.Text("messageid"),
+	}
+	switch e.Type {
+	case providers.Bounced:
+		kind := o.Word("type")
+		if e.Type = bounceTypes[kind]; e.Type == providers.Bounced {
+			// The description is the same for a whole type, so it is no evidence.
+			e.Cause = eventread.BounceCause(kind == "hardbounce" || kind == "bademailaddress", e.Code, e.Detail)
+		}
+		e.Detail = cmp.Or(e.Detail, o.Text("description"))
+	case providers.Unsubscribed:
+		// This record also tells of a suppression that is lifted, or that follows a
+		// bounce or a complaint, which have records of their own.
+		if reason := o.Word("suppressionreason"); string(o["suppresssending"]) != "true" || reason == "hardbounce" || reason == "spamcomplaint" {
+			e.Type = ""
+		}
+	default:
+	}
+	return e
+}

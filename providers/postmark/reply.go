@@ -1,0 +1,131 @@
+package postmark
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/mailover/mailover/email"
+	"github.com/mailover/mailover/providers"
+	"github.com/mailover/mailover/providers/internal/httpcall"
+)
+
+// Postmark's error codes are not HTTP statuses, though some look it.
+const (
+	codeInvalid  = 300
+	codeInactive = 406
+)
+
+var codeOutcomes = map[int]providers.Outcome{
+	10:          providers.AccountError, // the token
+	100:         providers.Unavailable,  // maintenance
+	codeInvalid: providers.Unfit,
+	400:         providers.Unfit,        // no signature for this sender
+	401:         providers.Unfit,        // or one that is not confirmed
+	402:         providers.Unfit,        // invalid JSON
+	403:         providers.Unfit,        // incompatible JSON
+	405:         providers.AccountError, // not allowed to send, as when out of credit
+	409:         providers.Unfit,        // JSON required
+	410:         providers.Unfit,        // too large a batch
+	411:         providers.Unfit,        // a forbidden type of file
+	412:         providers.AccountError, // awaiting approval
+	413:         providers.AccountError, // may not send
+	1235:        providers.AccountError, // no such message stream
+}
+
+var (
+	badRecipient = regexp.MustCompile(`(?i)^(?:invalid|error parsing) [^']*'(to|cc|bcc)'`)
+	// The list ends with its sentence. No bare address has a space after a dot.
+	inactiveList = regexp.MustCompile(`(?is)inactive addresses:(.*?)(?:\.\s|$)`)
+)
+
+type answer struct {
+	ErrorCode int
+	Message   string
+	MessageID string
+}
+
+func readAnswer(resp httpcall.Response) (a answer) {
+	_ = json.Unmarshal(resp.Body, &a) // a body of another form is reported as it came
+	return a
+}
+
+func (a answer) String() string {
+	if a.ErrorCode == 0 {
+		return a.Message
+	}
+	return fmt.Sprintf("error %d: %s", a.ErrorCode, a.Message)
+}
+
+func interpret(resp httpcall.Response, recipients []email.Recipient) providers.Result {
+	said := readAnswer(resp)
+	result := resp.Result(said.String())
+	reject := func(addresses []string) {
+		for _, address := range addresses {
+			resp.Reject(&result, address, said.String())
+		}
+	}
+	if resp.Status >= 500 || resp.Status == http.StatusUnauthorized || resp.Status == http.StatusTooManyRequests {
+		return result // no code overrides these
+	}
+	if outcome, ok := codeOutcomes[said.ErrorCode]; ok {
+		result.Outcome = outcome
+	}
+
+	switch {
+	case said.ErrorCode == 0 && resp.Status/100 == 2 && said.MessageID != "": // in a delay, the code is absent
+		dropped, complete := said.inactive(recipients)
+		if reject(dropped); len(dropped) < len(recipients) {
+			result.Outcome, result.ProviderMessageID = providers.Accepted, said.MessageID
+		}
+		if !complete {
+			result.Notes = []string{"Postmark dropped an inactive address that could not be told among the recipients"}
+		}
+	case said.ErrorCode == codeInactive:
+		// Another provider would mail people who bounced, complained or opted out.
+		dropped, _ := said.inactive(recipients)
+		if len(dropped) == 0 { // the code alone means every one
+			for _, r := range recipients {
+				dropped = append(dropped, r.Email)
+			}
+		}
+		reject(dropped)
+	case said.ErrorCode == codeInvalid:
+		reject(said.malformed(recipients))
+	}
+	return result
+}
+
+// inactive returns the recipients whom the answer lists as suppressed, and
+// whether those are all that it lists.
+func (a answer) inactive(recipients []email.Recipient) (addresses []string, complete bool) {
+	match := inactiveList.FindStringSubmatch(a.Message)
+	if match == nil {
+		return nil, true
+	}
+	complete = true
+	for listed := range strings.SplitSeq(strings.TrimSuffix(match[1], "."), ",") {
+		found := httpcall.Blamed([]string{strings.TrimSpace(listed)}, recipients)
+		addresses, complete = append(addresses, found...), complete && len(found) > 0
+	}
+	slices.Sort(addresses)
+	return slices.Compact(addresses), complete
+}
+
+// malformed returns the recipients whose addresses the answer refuses.
+func (a answer) malformed(recipients []email.Recipient) []string {
+	match := badRecipient.FindStringSubmatch(a.Message)
+	if match == nil {
+		return nil
+	}
+	kind := email.Kind(strings.ToLower(match[1]))
+	field := slices.DeleteFunc(slices.Clone(recipients), func(r email.Recipient) bool { return r.Kind != kind })
+	quoted, _ := httpcall.SplitAddresses(a.Message)
+	if len(quoted) == 0 && slices.ContainsFunc(field, func(r email.Recipient) bool { return r.Name != "" }) {
+		return nil // the fault may be in a name
+	}
+	return httpcall.Blamed(quoted, field)
+}
