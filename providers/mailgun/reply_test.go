@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/mailover/mailover/email"
+	"github.com/mailover/mailover/internal/sandbox"
 	"github.com/mailover/mailover/providers"
 	"github.com/mailover/mailover/providers/internal/httpcall/calltest"
 )
@@ -126,6 +127,24 @@ func TestCheckSaysWhatIsWrongAndSendsNoMail(t *testing.T) {
 			if strings.Contains(string(call.Body), "name=") {
 				t.Errorf("%s: posted %s", name, call.Body)
 			}
+		}
+	}
+}
+
+func TestTheStandInPassesTheCheckWithEitherKindOfKey(t *testing.T) {
+	box, err := sandbox.StartOnly("mailgun")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _ = box.Close() }()
+	standIn := box.StandIn("mailgun")
+	accountKey := standIn.Settings()["api_key"]
+	for key, want := range map[string]providers.Verdict{
+		accountKey: providers.Working, "sandbox-mailgun-sending-key": providers.Working, "wrong": providers.Broken,
+	} {
+		s := openWith(t, strings.Replace(standIn.SettingsYAML(), accountKey, key, 1))
+		if got := s.Check(t.Context()); got.Verdict != want || standIn.Counts().Taken > 0 {
+			t.Errorf("%s: got %+v", key, got)
 		}
 	}
 }

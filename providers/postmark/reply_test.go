@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/mailover/mailover/email"
+	"github.com/mailover/mailover/internal/sandbox"
 	"github.com/mailover/mailover/providers"
 	"github.com/mailover/mailover/providers/internal/httpcall/calltest"
 )
@@ -131,5 +132,28 @@ func TestCheckSaysWhatIsWrongAndQuotesNoToken(t *testing.T) {
 		if call := server.Only(t); call.Method != http.MethodGet || call.RequestURI != "/server" {
 			t.Errorf("%s: called %s %s", name, call.Method, call.RequestURI)
 		}
+	}
+}
+
+func TestTheStandInsInactiveRecipientsGetNothingAndHarmNoOther(t *testing.T) {
+	box, err := sandbox.StartOnly("postmark")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _ = box.Close() }()
+	s := openWith(t, box.StandIn("postmark").SettingsYAML())
+	if got := s.Check(t.Context()); got.Verdict != providers.Working {
+		t.Errorf("the check found %+v", got)
+	}
+
+	req := calltest.Request(t, func(m *email.Message) { m.Cc = calltest.Addresses("Inactive") })
+	got := s.Send(t.Context(), req)
+	if got.For("ann@example.com").Outcome != providers.Accepted || got.For("Inactive@example.com").Outcome != providers.Rejected {
+		t.Errorf("got %+v", got)
+	}
+	req.Recipients = req.Recipients[1:]
+	calltest.WantRejected(t, s.Send(t.Context(), req), "Inactive")
+	if mail := box.Mail(); len(mail) != 1 || len(mail[0].Recipients) != 1 {
+		t.Errorf("%+v arrived", mail)
 	}
 }
