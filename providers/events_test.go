@@ -186,7 +186,9 @@ func TestAParserChecksSignaturesOrRefusesAKey(t *testing.T) {
 				t.Errorf("%s: got %+v, %v", what, got, err)
 			}
 		}
-		refused("unsigned", http.Header{}, in.body)
+		// Some providers sign in the body.
+		unsigned := strings.NewReplacer(`"Signature":`, `"Other":`, `"signature":`, `"other":`).Replace(string(in.body))
+		refused("unsigned", http.Header{}, []byte(unsigned))
 		refused("tampered", in.header, bytes.ReplaceAll(in.body, []byte("ann@"), []byte("bob@")))
 	})
 }
@@ -198,6 +200,8 @@ func FuzzEventParsers(f *testing.F) {
 	f.Add(`{"Event":"reject","rcpt":"a@b.c","message":"suppressed: hard bounce","Message-Id":"<x@y>"}`)
 	f.Add(`[{"eventType":"Microsoft.Communication.EmailDeliveryReportReceived","data":{"status":"Bounced","deliveryStatusDetails":{"statusMessage":"5.2.2"}}}]`)
 	f.Add(`[{"eventType":"Microsoft.EventGrid.SubscriptionValidationEvent","data":{"validationCode":"\""}}]`)
+	f.Add(`{"event-data":{"event":"failed","reason":"bounce","delivery-status":{"code":550},"message":{"headers":{"message-id":"x@y"}}}}`)
+	f.Add(`{"RecordType":"Bounce","Type":"HardBounce","Email":"a@b.c","MessageID":"x","Details":"smtp;550 5.1.1"}`)
 	parsers := unsignedParsers(f)
 	f.Fuzz(func(t *testing.T, body string) {
 		for name, parser := range parsers {

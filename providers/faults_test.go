@@ -20,18 +20,24 @@ func TestEachRefusalGivesItsOutcomeInTheProvidersWords(t *testing.T) {
 			"smtp2go":  {Outcome: unavailable, Code: "421", Detail: "Service not available"},
 			"smtp":     {Outcome: unavailable, Code: "421", Detail: "Service not available"},
 			"azure":    {Outcome: unavailable, Code: "503", Detail: "temporarily unavailable"},
+			"mailgun":  {Outcome: unavailable, Code: "503", Detail: "Service Unavailable"},
+			"postmark": {Outcome: unavailable, Code: "503", Detail: "maintenance"},
 		},
 		sandbox.Throttled: {
 			"sendgrid": {Outcome: throttled, Code: "429", Detail: "too many requests"},
 			"smtp2go":  {Outcome: throttled, Code: "451", Detail: "rate limit exceeded"},
 			"smtp":     {Outcome: throttled, Code: "450", Detail: "rate limit exceeded"},
 			"azure":    {Outcome: throttled, Code: "429", Detail: "try again after 5 seconds"},
+			"mailgun":  {Outcome: throttled, Code: "429", Detail: "request limit exceeded"},
+			"postmark": {Outcome: throttled, Code: "429", Detail: "Rate limit exceeded"},
 		},
 		sandbox.OutOfCredit: {
 			"sendgrid": {Outcome: account, Code: "401", Detail: "Maximum credits exceeded"},
 			"smtp2go":  {Outcome: account, Code: "550", Detail: "quota exceeded"},
 			"smtp":     {Outcome: account, Code: "554", Detail: "quota exceeded"},
 			"azure":    {Outcome: account, Code: "403", Detail: "spending limit"},
+			"mailgun":  {Outcome: account, Code: "400", Detail: "not allowed to send"},
+			"postmark": {Outcome: account, Code: "422", Detail: "run out of credits"},
 		},
 		// A 500 does not promise that nothing was queued, while any SMTP 4xx does.
 		sandbox.Error: {
@@ -39,6 +45,8 @@ func TestEachRefusalGivesItsOutcomeInTheProvidersWords(t *testing.T) {
 			"smtp2go":  {Outcome: unavailable, Code: "451", Detail: "Local error"},
 			"smtp":     {Outcome: unavailable, Code: "451", Detail: "Local error"},
 			"azure":    {Outcome: unknown, Code: "500", Detail: "internal error"},
+			"mailgun":  {Outcome: unknown, Code: "500", Detail: "Internal Server Error"},
+			"postmark": {Outcome: unknown, Code: "500", Detail: "Internal Server Error"},
 		},
 	} {
 		t.Run(string(fault), func(t *testing.T) {
@@ -63,8 +71,8 @@ func TestThrottlingPassesOnTheProvidersWait(t *testing.T) {
 		r.setFault(sandbox.Throttled, 10*time.Minute)
 		got := r.send(newRequest(t)).RetryAfter
 		want := 10 * time.Minute
-		if r.overSMTP {
-			want = 0 // SMTP has no way to name one.
+		if r.overSMTP || r.name == "postmark" {
+			want = 0 // SMTP has no way to name one, and some APIs name none.
 		}
 		if got.Round(time.Minute) != want {
 			t.Errorf("asked to wait %s, want %s", got, want)

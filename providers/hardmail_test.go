@@ -95,7 +95,7 @@ var hardAddresses = []hardMail{
 				m.Recipients, m.Cc = append(m.Recipients, address), append(m.Cc, sandbox.Address{Name: "A Colleague", Email: address})
 			}
 		},
-		unfit: []string{"azure"},
+		unfit: []string{"azure", "postmark"},
 	},
 }
 
@@ -123,7 +123,7 @@ var hardHeaders = []hardMail{
 		name:    "subject empty",
 		write:   func(m *email.Message) { m.Subject = "" },
 		arrives: func(m *sandbox.Mail) { m.Subject = "" },
-		losses:  everywhere(loss{"empty subject", func(m *sandbox.Mail) { m.Subject = " " }}, "sendgrid", "azure"),
+		losses:  everywhere(loss{"empty subject", func(m *sandbox.Mail) { m.Subject = " " }}, "sendgrid", "azure", "postmark"),
 	},
 	{
 		name: "Reply-To as a header",
@@ -207,7 +207,7 @@ var hardFiles = []hardMail{
 		arrives: func(m *sandbox.Mail) {
 			m.Text, m.Attachments = "", []sandbox.Attachment{{Filename: "scan.pdf", ContentType: "application/pdf", Content: pdf}}
 		},
-		losses: everywhere(loss{"empty body", func(m *sandbox.Mail) { m.Text = " " }}, "sendgrid", "azure"),
+		losses: everywhere(loss{"empty body", func(m *sandbox.Mail) { m.Text = " " }}, "sendgrid", "azure", "postmark"),
 	},
 	withFile("file name that is not ASCII", email.Attachment{Filename: "Счёт 請求書 für März.pdf", Content: pdf}, "application/pdf",
 		map[string]loss{"sendgrid": {"not ASCII", unchanged}}),
@@ -220,6 +220,6 @@ var hardFiles = []hardMail{
 		email.Attachment{Filename: "invite.ics", ContentType: "text/calendar; method=REQUEST", Content: []byte(invitation)},
 		"text/calendar; charset=utf-8; method=REQUEST",
 		everywhere(loss{"invitation", func(m *sandbox.Mail) { m.Attachments[0].ContentType = "text/calendar" }}, "sendgrid", "azure")),
-	withFile("empty file", email.Attachment{Filename: "empty.pdf", Content: []byte{}}, "application/pdf", nil).unfitAt("sendgrid", "azure"),
-	withFile("file of 8 MiB", email.Attachment{Filename: "scan.pdf", Content: make([]byte, 8<<20)}, "application/pdf", nil).unfitAt("azure"),
+	withFile("empty file", email.Attachment{Filename: "empty.pdf", Content: []byte{}}, "application/pdf", nil).unfitAt("sendgrid", "azure", "postmark"),
+	withFile("file of 8 MiB", email.Attachment{Filename: "scan.pdf", Content: make([]byte, 8<<20)}, "application/pdf", nil).unfitAt("azure", "postmark"),
 }

@@ -77,7 +77,7 @@ func TestMailThatConversionWouldDamageGoesOnlyAsMIME(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			eachAdapter(t, func(t *testing.T, r *rig) {
 				req := rawRequest(t, shopToAnn+rest, "shop@example.com", "ann@example.com")
-				if !r.overSMTP {
+				if !r.takesMIME() {
 					r.expectUnfit(req)
 					return
 				}

@@ -65,7 +65,7 @@ func (c hardMail) check(t *testing.T, r *rig) {
 	} else if len(result.Notes) > 0 {
 		t.Errorf("the notes are %q, want none", result.Notes)
 	}
-	if r.overSMTP { // MIME text has CRLF for every line break (RFC 2046, section 4.1.1).
+	if r.takesMIME() { // MIME text has CRLF for every line break (RFC 2046, section 4.1.1).
 		got.Text, got.HTML = strings.ReplaceAll(got.Text, "\r\n", "\n"), strings.ReplaceAll(got.HTML, "\r\n", "\n")
 	}
 	for _, field := range []string{"Recipients", "From", "To", "Cc", "ReplyTo", "Subject", "Text", "HTML", "Headers", "Attachments", "Defects"} {

@@ -34,9 +34,9 @@ type samplePart struct{ Type, Filename, Text, SHA256 string }
 
 // sampleRefusals has, by sample and adapter, a phrase of the reason for not carrying it.
 var sampleRefusals = map[string]map[string]string{
-	"pgp-signed.eml":   {"sendgrid": "signed", "azure": "signed"},
-	"smime-signed.eml": {"sendgrid": "signed", "azure": "signed"},
-	"utf8-headers.eml": {"sendgrid": "not ASCII", "azure": "not ASCII", "smtp2go": "SMTPUTF8"},
+	"pgp-signed.eml":   {"sendgrid": "signed", "azure": "signed", "postmark": "signed"},
+	"smime-signed.eml": {"sendgrid": "signed", "azure": "signed", "postmark": "signed"},
+	"utf8-headers.eml": {"sendgrid": "not ASCII", "azure": "not ASCII", "mailgun": "not ASCII", "postmark": "not ASCII", "smtp2go": "SMTPUTF8"},
 }
 
 func TestSamplesArriveWholeOrAreRefusedForAReason(t *testing.T) {
@@ -66,7 +66,7 @@ func TestSamplesArriveWholeOrAreRefusedForAReason(t *testing.T) {
 				result, got := r.deliver(req)
 				s.checkHeader(t, got, result)
 				s.checkParts(t, got)
-				if _, body, _ := strings.Cut(withLF(string(text)), "\n\n"); r.overSMTP && !sameBody(got.Raw, body) {
+				if _, body, _ := strings.Cut(withLF(string(text)), "\n\n"); r.takesMIME() && !sameBody(got.Raw, body) {
 					t.Errorf("the body arrived as %q", got.Raw)
 				}
 			})

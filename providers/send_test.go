@@ -48,6 +48,11 @@ func TestBadRecipientIsRejectedByNameAndHarmsNoOther(t *testing.T) {
 			m.Cc, m.Bcc = addresses("bo@example.com "+bad), addresses("cy@example.com")
 		})
 		got := r.send(req)
+		if r.hidesWhich {
+			expectOutcome(t, got, providers.Unfit)
+			r.expectCounts(1, 0)
+			return
+		}
 		for _, recipient := range req.Recipients {
 			reply := got.Recipients[recipient.Email]
 			if rejected := reply.Outcome == providers.Rejected && reply.Detail != ""; rejected != (recipient.Email == bad) {

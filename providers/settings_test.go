@@ -100,11 +100,12 @@ func TestOtherFormsOfTheBodyAreKeptOrNoted(t *testing.T) {
 				return strings.HasPrefix(a.ContentType, contentType) && string(a.Content) == content
 			})
 		}
-		if !has("text/calendar", invitation) || has("text/x-amp-html", amp) != (r.name != "azure") || got.HTML != "<p>Hi" {
+		losesAMP := slices.Contains([]string{"azure", "postmark"}, r.name)
+		if !has("text/calendar", invitation) || has("text/x-amp-html", amp) == losesAMP || got.HTML != "<p>Hi" {
 			t.Errorf("got %q, %+v and %q", got.Alternatives, got.Attachments, got.HTML)
 		}
-		expectNote(t, result, "AMP", r.name == "azure")
-		if r.overSMTP && !strings.Contains(string(got.Raw), "text/calendar; method=REQUEST") {
+		expectNote(t, result, "AMP", losesAMP)
+		if r.takesMIME() && !strings.Contains(string(got.Raw), "text/calendar; method=REQUEST") {
 			t.Errorf("the invitation has no method in %q", got.Raw)
 		}
 	})

@@ -16,6 +16,8 @@ import (
 	"github.com/mailover/mailover/providers"
 	"github.com/mailover/mailover/providers/azure"
 	"github.com/mailover/mailover/providers/internal/providertest"
+	"github.com/mailover/mailover/providers/mailgun"
+	"github.com/mailover/mailover/providers/postmark"
 	"github.com/mailover/mailover/providers/sendgrid"
 	"github.com/mailover/mailover/providers/smtp"
 	"github.com/mailover/mailover/providers/smtp2go"
@@ -29,16 +31,27 @@ type adapter struct {
 	secretKey string
 	// overSMTP is set if the provider answers for each recipient, and takes MIME.
 	overSMTP bool
+	// hidesWhich is set if its refusal of an address does not say which of several it means.
+	hidesWhich bool
+	// mimeOverHTTP is set if an HTTP API is given MIME and an envelope.
+	mimeOverHTTP bool
 	// magic has the stand-in's local parts for which the provider has an event. It is
 	// empty if the adapter reads no events.
 	magic string
 }
+
+func (a adapter) takesMIME() bool { return a.overSMTP || a.mimeOverHTTP }
 
 var adapters = []adapter{
 	{name: "sendgrid", new: sendgrid.New, standIn: "sendgrid", secretKey: "api_key", magic: "bounce softbounce defer complain unsubscribe drop"},
 	{name: "smtp2go", new: smtp2go.New, standIn: "smtp2go", secretKey: "password", overSMTP: true, magic: "bounce softbounce complain unsubscribe drop"},
 	{name: "smtp", new: smtp.New, standIn: "relay", secretKey: "password", overSMTP: true},
 	{name: "azure", new: azure.New, standIn: "azure", secretKey: "connection_string", magic: "bounce softbounce"},
+	{
+		name: "mailgun", new: mailgun.New, standIn: "mailgun", secretKey: "api_key", magic: "bounce softbounce defer complain unsubscribe drop",
+		mimeOverHTTP: true, hidesWhich: true,
+	},
+	{name: "postmark", new: postmark.New, standIn: "postmark", secretKey: "api_key", magic: "bounce softbounce defer complain unsubscribe"},
 }
 
 // patience bounds a wait for something that must happen.

@@ -59,7 +59,7 @@ func TestABrokenEditLeavesTheOldConfigurationInForce(t *testing.T) {
 	good := g.config()
 	for i, edit := range []struct{ old, broken, complaint string }{
 		{"priority: [sendgrid", "priority: [sendgird", "sendgird"},
-		{"type: smtp2go", "type: pigeon", "azure, sendgrid, smtp, smtp2go"},
+		{"type: smtp2go", "type: pigeon", "sendgrid, "},
 	} {
 		g.replaceConfig(strings.Replace(good, edit.old, edit.broken, 1))
 		logged := g.awaitLog("configuration not reloaded", i+1)

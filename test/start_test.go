@@ -23,7 +23,7 @@ func TestAStartThatFailsNamesTheRemedyAndMakesNoDatabase(t *testing.T) {
 	taken := strings.TrimPrefix(g.standIns.StandIn("sendgrid").Settings()["url"], "http://")
 
 	contains(t, g.fails(1, "serve", "--config", "missing.yaml"), "missing.yaml", "mailover init")
-	contains(t, g.fails(1, "serve", "--config", "type.yaml"), "type.yaml:", "pigeon", "azure, sendgrid, smtp, smtp2go")
+	contains(t, g.fails(1, "serve", "--config", "type.yaml"), "type.yaml:", "pigeon", "sendgrid, ")
 	contains(t, g.fails(1, "serve", "--config", "key.yaml"), "key.yaml:", "api_kye", "api_key")
 	contains(t, g.fails(1, "serve", "--config", "tls.yaml"), "cert.pem", "tls.cert_file")
 	contains(t, g.fails(1, "serve", "--listen", taken), taken, "already in use", "--listen")

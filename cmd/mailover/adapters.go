@@ -11,6 +11,8 @@ import (
 	"github.com/mailover/mailover/config"
 	"github.com/mailover/mailover/providers"
 	"github.com/mailover/mailover/providers/azure"
+	"github.com/mailover/mailover/providers/mailgun"
+	"github.com/mailover/mailover/providers/postmark"
 	"github.com/mailover/mailover/providers/sendgrid"
 	"github.com/mailover/mailover/providers/smtp"
 	"github.com/mailover/mailover/providers/smtp2go"
@@ -19,6 +21,8 @@ import (
 // providerTypes is every value that a provider's type can have.
 var providerTypes = map[string]func(providers.Settings) (providers.Sender, error){
 	"azure":    azure.New,
+	"mailgun":  mailgun.New,
+	"postmark": postmark.New,
 	"sendgrid": sendgrid.New,
 	"smtp":     smtp.New,
 	"smtp2go":  smtp2go.New,

@@ -49,6 +49,14 @@ var protocols = []protocol{
 		name: "azure", providerType: "azure", build: newAzure, drops: true,
 		webhook: newAzureWebhook, fates: []fate{bounces, softBounces},
 	},
+	{
+		name: "mailgun", providerType: "mailgun", build: newMailgun,
+		webhook: newMailgunWebhook, fates: []fate{bounces, softBounces, defers, complains, unsubscribes, drops},
+	},
+	{
+		name: "postmark", providerType: "postmark", build: newPostmark,
+		webhook: newPostmarkWebhook, fates: []fate{bounces, softBounces, defers, complains, unsubscribes},
+	},
 	{name: "relay", providerType: "smtp", build: newRelay},
 }
 
