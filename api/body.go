@@ -229,14 +229,23 @@ func (u *upload) growTo(size int) error {
 }
 
 func (u *upload) acquire(size int64) (release func(), err error) {
+	release, ok := u.reserve(u.r.Context(), size)
+	if !ok {
+		return nil, temporary(http.StatusServiceUnavailable, "overloaded", "too many request bytes are in flight", retrySoon)
+	}
+	return release, nil
+}
+
+// reserve waits briefly for room for a body.
+func (u *uploads) reserve(ctx context.Context, size int64) (release func(), ok bool) {
 	room := u.large
 	if size <= smallBytes {
 		room = u.small
 	}
-	wait, cancel := context.WithTimeout(u.r.Context(), u.roomWait)
+	wait, cancel := context.WithTimeout(ctx, u.roomWait)
 	defer cancel()
 	if room.Acquire(wait, size) != nil {
-		return nil, temporary(http.StatusServiceUnavailable, "overloaded", "too many request bytes are in flight", retrySoon)
+		return nil, false
 	}
-	return func() { room.Release(size) }, nil
+	return func() { room.Release(size) }, true
 }

@@ -25,17 +25,3 @@ func (s *Server) ServeSMTP(ctx context.Context, opts SMTPOptions) error {
 		TLS: opts.TLS, Logger: s.opts.Logger,
 	}).Serve(ctx, opts.Listener, opts.TLSListener)
 }
-
-// reserve waits briefly for room for a body.
-func (u *uploads) reserve(ctx context.Context, size int64) (release func(), ok bool) {
-	room := u.large
-	if size <= smallBytes {
-		room = u.small
-	}
-	wait, cancel := context.WithTimeout(ctx, u.roomWait)
-	defer cancel()
-	if room.Acquire(wait, size) != nil {
-		return nil, false
-	}
-	return func() { room.Release(size) }, true
-}

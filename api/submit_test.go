@@ -59,6 +59,18 @@ func TestViaIsForAdminsAndNamesAProvider(t *testing.T) {
 	equal(t, "provider", g.submit(admin, mail(`"via": " SMTP2GO "`), waiting).Attempts[0].Provider, "smtp2go")
 }
 
+func TestClientSendsOnlyAsItsOwnAddresses(t *testing.T) {
+	g := start(t, settings{shop: `, from: "*@EXAMPLE.com"`})
+	g.submit(shop, mail())
+	g.post(shop, messages, `{"from": "shop@example.org", "to": "ann@example.com", "text": "Hi"}`).refused(403, "forbidden")
+	const twoAuthors = "From: shop@example.com, boss@example.org\nTo: ann@example.com\n\nHi\n"
+	g.post(shop, messages, twoAuthors, "Content-Type: message/rfc822").refused(403, "forbidden")
+	const viaSendGrid = `{"personalizations": [{"to": [{"email": "ann@example.com"}], "from": {"email": "boss@example.org"}}],
+		"from": {"email": "shop@example.com"}, "subject": "Hi", "content": [{"type": "text/plain", "value": "Hi"}]}`
+	equal(t, "status at SendGrid's endpoint", g.post(shop, "/v3/mail/send", viaSendGrid).status, 403)
+	equal(t, "messages", len(g.list(admin, "")), 1)
+}
+
 func TestSimultaneousPostsWithOneKeyMakeOneMail(t *testing.T) {
 	// There is room for the original alone, which must not turn a repeat away.
 	tight := settings{shop: ", rate: 1/hour, max_queued: 1"}

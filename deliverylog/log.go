@@ -44,6 +44,10 @@ func Open(ctx context.Context, path string) (*Log, error) {
 	return &Log{db: db, writer: startWriter(db.Writer), bell: make(bell, 1)}, nil
 }
 
+// InUse reports whether another process has the log at path open. Unlike Open, it
+// neither creates nor upgrades one.
+func InUse(path string) bool { return sqlite.InUse(path) }
+
 // Close waits for the write in progress, refuses the rest and closes the log.
 func (l *Log) Close() error {
 	l.writer.stop()

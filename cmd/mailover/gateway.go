@@ -78,7 +78,7 @@ func (g *gateway) open(ctx context.Context) (err error) {
 func (g *gateway) openPorts() error {
 	err := g.ports.open(g.started, g.standIns != nil, g.logger)
 	switch {
-	case err != nil && databaseInUse(g.started.Database):
+	case err != nil && deliverylog.InUse(g.started.Database):
 		return fmt.Errorf("%w\nthe database %s is in use too: a second Mailover needs one of its own", err, g.started.Database)
 	case err == nil && g.standIns != nil:
 		return g.standIns.SendEventsTo(g.url())

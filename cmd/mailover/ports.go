@@ -7,12 +7,8 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
-	"os"
-	"path/filepath"
 	"strings"
 	"syscall"
-
-	"github.com/gofrs/flock"
 
 	"github.com/mailover/mailover/api"
 	"github.com/mailover/mailover/config"
@@ -99,16 +95,4 @@ func (p *ports) others() (attrs []any) {
 		}
 	}
 	return attrs
-}
-
-// databaseInUse reports whether another process holds the lock beside a database.
-// Opening the database would tell too, but might create or upgrade it.
-func databaseInUse(path string) bool {
-	path, err := filepath.EvalSymlinks(path)
-	if err != nil {
-		return false
-	}
-	lock := flock.New(path+".lock", flock.SetFlag(os.O_RDONLY))
-	locked, err := lock.TryRLock()
-	return errors.Join(err, lock.Close()) == nil && !locked
 }

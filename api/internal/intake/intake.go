@@ -30,9 +30,10 @@ const (
 
 // Refusals, beside *InvalidError, *RateError and those of package failover.
 var (
-	ErrMayNotSend = errors.New("submitting mail needs the send scope")
-	ErrMayNotPick = errors.New("via needs the admin scope")
-	ErrKeyReused  = errors.New("the idempotency key was already used for a different message")
+	ErrMayNotSend   = errors.New("submitting mail needs the send scope")
+	ErrMayNotPick   = errors.New("via needs the admin scope")
+	ErrMayNotSendAs = errors.New("the client may not send from this address; its from setting lists those that it may")
+	ErrKeyReused    = errors.New("the idempotency key was already used for a different message")
 )
 
 // Intake takes mail from clients. It is safe for concurrent use.
@@ -139,10 +140,21 @@ func (r *Request) permitted(client config.Client) error {
 	switch {
 	case r.Via != "" && !client.Can(config.ScopeAdmin):
 		return ErrMayNotPick
+	case !maySendAs(client, &r.Mail):
+		return ErrMayNotSendAs
 	case r.expired():
 		return &InvalidError{Faults: []email.Fault{faultExpired}}
 	}
 	return nil
+}
+
+// maySendAs checks every author, since mail that arrives as MIME can name several.
+func maySendAs(client config.Client, mail *email.Message) bool {
+	authors := []email.Address{mail.From}
+	if mail.Raw != nil && len(client.From) > 0 {
+		authors = append(authors, mail.Raw.Addresses("From")...)
+	}
+	return !slices.ContainsFunc(authors, func(a email.Address) bool { return !client.From.Allow(a.Email) })
 }
 
 // findReplay overrules a refusal if the log has the item's key already.

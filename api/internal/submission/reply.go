@@ -87,6 +87,8 @@ func refusal(err error) *smtp.SMTPError {
 	switch {
 	case errors.Is(err, intake.ErrMayNotSend):
 		return replyMayNotSend
+	case errors.Is(err, intake.ErrMayNotSendAs):
+		return reply(550, 7, 1, err.Error())
 	case errors.Is(err, intake.ErrKeyReused):
 		return reply(554, 6, 0, err.Error())
 	case errors.Is(err, failover.ErrClientFull), errors.Is(err, failover.ErrQueueFull):

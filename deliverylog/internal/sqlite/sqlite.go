@@ -33,7 +33,8 @@ const (
 	writing = common + "&_journal_mode=WAL&_synchronous=FULL"
 	reading = common + "&_query_only=true"
 
-	readers = 4
+	readers    = 4
+	lockSuffix = ".lock"
 	// A burst of large mail grows the write-ahead log; this shrinks it again.
 	journalSizeLimit = "PRAGMA journal_size_limit = 16777216"
 )
@@ -59,7 +60,7 @@ func Open(ctx context.Context, path string) (*Database, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := &Database{lock: flock.New(path + ".lock")}
+	d := &Database{lock: flock.New(path + lockSuffix)}
 	// SQLite would share the file happily, but each process would take the
 	// other's calls for the remains of a crash and send them again.
 	switch locked, err := d.lock.TryLock(); {
@@ -72,6 +73,17 @@ func Open(ctx context.Context, path string) (*Database, error) {
 		return nil, errors.Join(err, d.Close())
 	}
 	return d, nil
+}
+
+// InUse reports whether another process has the file open.
+func InUse(path string) bool {
+	path, err := filepath.EvalSymlinks(path)
+	if err != nil {
+		return false
+	}
+	lock := flock.New(path+lockSuffix, flock.SetFlag(os.O_RDONLY))
+	locked, err := lock.TryRLock()
+	return errors.Join(err, lock.Close()) == nil && !locked
 }
 
 // create makes the file private before SQLite can make it public, and returns
