@@ -2,6 +2,7 @@ package providers_test
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"errors"
 	"io"
@@ -202,10 +203,13 @@ func FuzzEventParsers(f *testing.F) {
 	f.Add(`[{"eventType":"Microsoft.EventGrid.SubscriptionValidationEvent","data":{"validationCode":"\""}}]`)
 	f.Add(`{"event-data":{"event":"failed","reason":"bounce","delivery-status":{"code":550},"message":{"headers":{"message-id":"x@y"}}}}`)
 	f.Add(`{"RecordType":"Bounce","Type":"HardBounce","Email":"a@b.c","MessageID":"x","Details":"smtp;550 5.1.1"}`)
+	f.Add(`{"eventType":"Bounce","mail":{"messageId":"m","tags":{"mailover_attempt_id":[7,"a"]}},"bounce":{"bouncedRecipients":[{"emailAddress":"A <a@b.c>"},1]}}`)
 	parsers := unsignedParsers(f)
 	f.Fuzz(func(t *testing.T, body string) {
+		ended, cancel := context.WithCancel(t.Context())
+		cancel() // so that no body can make a parser call out
 		for name, parser := range parsers {
-			got, _ := parser.ParseEvents(t.Context(), http.Header{}, []byte(body))
+			got, _ := parser.ParseEvents(ended, http.Header{}, []byte(body))
 			if got.Reply != nil && !json.Valid(got.Reply) {
 				t.Errorf("%s replies with %q", name, got.Reply)
 			}

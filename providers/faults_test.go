@@ -16,6 +16,7 @@ func TestEachRefusalGivesItsOutcomeInTheProvidersWords(t *testing.T) {
 	const unavailable, throttled, account, unknown = providers.Unavailable, providers.Throttled, providers.AccountError, providers.Unknown
 	for fault, replies := range map[sandbox.Fault]map[string]said{
 		sandbox.Down: {
+			"ses":      {Outcome: unavailable, Code: "503", Detail: "temporary failure"},
 			"sendgrid": {Outcome: unavailable, Code: "503", Detail: "Web API is not available"},
 			"smtp2go":  {Outcome: unavailable, Code: "421", Detail: "Service not available"},
 			"smtp":     {Outcome: unavailable, Code: "421", Detail: "Service not available"},
@@ -24,6 +25,7 @@ func TestEachRefusalGivesItsOutcomeInTheProvidersWords(t *testing.T) {
 			"postmark": {Outcome: unavailable, Code: "503", Detail: "maintenance"},
 		},
 		sandbox.Throttled: {
+			"ses":      {Outcome: throttled, Code: "429", Detail: "sending rate exceeded"},
 			"sendgrid": {Outcome: throttled, Code: "429", Detail: "too many requests"},
 			"smtp2go":  {Outcome: throttled, Code: "451", Detail: "rate limit exceeded"},
 			"smtp":     {Outcome: throttled, Code: "450", Detail: "rate limit exceeded"},
@@ -32,6 +34,7 @@ func TestEachRefusalGivesItsOutcomeInTheProvidersWords(t *testing.T) {
 			"postmark": {Outcome: throttled, Code: "429", Detail: "Rate limit exceeded"},
 		},
 		sandbox.OutOfCredit: {
+			"ses":      {Outcome: account, Code: "400", Detail: "Sending is paused"},
 			"sendgrid": {Outcome: account, Code: "401", Detail: "Maximum credits exceeded"},
 			"smtp2go":  {Outcome: account, Code: "550", Detail: "quota exceeded"},
 			"smtp":     {Outcome: account, Code: "554", Detail: "quota exceeded"},
@@ -41,6 +44,7 @@ func TestEachRefusalGivesItsOutcomeInTheProvidersWords(t *testing.T) {
 		},
 		// A 500 does not promise that nothing was queued, while any SMTP 4xx does.
 		sandbox.Error: {
+			"ses":      {Outcome: unknown, Code: "500", Detail: "InternalFailure"},
 			"sendgrid": {Outcome: unknown, Code: "500", Detail: "internal server error"},
 			"smtp2go":  {Outcome: unavailable, Code: "451", Detail: "Local error"},
 			"smtp":     {Outcome: unavailable, Code: "451", Detail: "Local error"},

@@ -95,7 +95,7 @@ var hardAddresses = []hardMail{
 				m.Recipients, m.Cc = append(m.Recipients, address), append(m.Cc, sandbox.Address{Name: "A Colleague", Email: address})
 			}
 		},
-		unfit: []string{"azure", "postmark"},
+		unfit: []string{"azure", "ses", "postmark"},
 	},
 }
 

@@ -55,6 +55,11 @@ func (c hardMail) check(t *testing.T, r *rig) {
 	must(t, r.sender.Fit(req.Message.Shape()))
 	result, got := r.deliver(req)
 
+	if r.alwaysNotes != "" {
+		expectNote(t, result, r.alwaysNotes, true)
+		result.Notes = slices.DeleteFunc(result.Notes, func(note string) bool { return note == r.alwaysNotes })
+	}
+
 	want := plainArrival()
 	c.arrives(&want)
 	if loss, ok := c.losses[r.name]; ok {

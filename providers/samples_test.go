@@ -36,7 +36,7 @@ type samplePart struct{ Type, Filename, Text, SHA256 string }
 var sampleRefusals = map[string]map[string]string{
 	"pgp-signed.eml":   {"sendgrid": "signed", "azure": "signed", "postmark": "signed"},
 	"smime-signed.eml": {"sendgrid": "signed", "azure": "signed", "postmark": "signed"},
-	"utf8-headers.eml": {"sendgrid": "not ASCII", "azure": "not ASCII", "mailgun": "not ASCII", "postmark": "not ASCII", "smtp2go": "SMTPUTF8"},
+	"utf8-headers.eml": {"sendgrid": "not ASCII", "azure": "not ASCII", "ses": "not ASCII", "mailgun": "not ASCII", "postmark": "not ASCII", "smtp2go": "SMTPUTF8"},
 }
 
 func TestSamplesArriveWholeOrAreRefusedForAReason(t *testing.T) {
@@ -66,7 +66,8 @@ func TestSamplesArriveWholeOrAreRefusedForAReason(t *testing.T) {
 				result, got := r.deliver(req)
 				s.checkHeader(t, got, result)
 				s.checkParts(t, got)
-				if _, body, _ := strings.Cut(withLF(string(text)), "\n\n"); r.takesMIME() && !sameBody(got.Raw, body) {
+				recoded := r.name == "ses" && strings.Contains(strings.Join(result.Notes, " "), "transfer encoding") // it takes 7-bit parts
+				if _, body, _ := strings.Cut(withLF(string(text)), "\n\n"); r.takesMIME() && !recoded && !sameBody(got.Raw, body) {
 					t.Errorf("the body arrived as %q", got.Raw)
 				}
 			})

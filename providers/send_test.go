@@ -44,6 +44,9 @@ func TestEndedContextSendsNothing(t *testing.T) {
 func TestBadRecipientIsRejectedByNameAndHarmsNoOther(t *testing.T) {
 	const bad = "Reject+1@example.com"
 	eachAdapter(t, func(t *testing.T, r *rig) {
+		if r.neverRejects {
+			t.Skip("the provider's refusals are unfit")
+		}
 		req := newRequest(t, func(m *email.Message) {
 			m.Cc, m.Bcc = addresses("bo@example.com "+bad), addresses("cy@example.com")
 		})
@@ -79,6 +82,10 @@ func TestBadRecipientIsRejectedByNameAndHarmsNoOther(t *testing.T) {
 func TestOnlyRecipientBeingBadIsRejected(t *testing.T) {
 	eachAdapter(t, func(t *testing.T, r *rig) {
 		got := r.send(newRequest(t, func(m *email.Message) { m.To = addresses("reject@example.com") }))
+		if r.neverRejects {
+			expectOutcome(t, got, providers.Unfit)
+			return
+		}
 		expectOutcome(t, got, providers.Rejected)
 		if reply := got.Recipients["reject@example.com"]; reply.Outcome != providers.Rejected {
 			t.Errorf("the recipient got %+v, want rejected", reply)

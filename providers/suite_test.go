@@ -19,6 +19,7 @@ import (
 	"github.com/mailover/mailover/providers/mailgun"
 	"github.com/mailover/mailover/providers/postmark"
 	"github.com/mailover/mailover/providers/sendgrid"
+	"github.com/mailover/mailover/providers/ses"
 	"github.com/mailover/mailover/providers/smtp"
 	"github.com/mailover/mailover/providers/smtp2go"
 )
@@ -35,6 +36,10 @@ type adapter struct {
 	hidesWhich bool
 	// mimeOverHTTP is set if an HTTP API is given MIME and an envelope.
 	mimeOverHTTP bool
+	// neverRejects is set if no refusal of the provider's proves that an address is bad.
+	neverRejects bool
+	// alwaysNotes is a note that every attempt has.
+	alwaysNotes string
 	// magic has the stand-in's local parts for which the provider has an event. It is
 	// empty if the adapter reads no events.
 	magic string
@@ -48,11 +53,17 @@ var adapters = []adapter{
 	{name: "smtp", new: smtp.New, standIn: "relay", secretKey: "password", overSMTP: true},
 	{name: "azure", new: azure.New, standIn: "azure", secretKey: "connection_string", magic: "bounce softbounce"},
 	{
+		name: "ses", new: ses.New, standIn: "ses", secretKey: "secret_access_key", magic: "bounce softbounce defer complain",
+		mimeOverHTTP: true, neverRejects: true, alwaysNotes: "SES replaces the Message-ID and Date headers",
+	},
+	{
 		name: "mailgun", new: mailgun.New, standIn: "mailgun", secretKey: "api_key", magic: "bounce softbounce defer complain unsubscribe drop",
 		mimeOverHTTP: true, hidesWhich: true,
 	},
 	{name: "postmark", new: postmark.New, standIn: "postmark", secretKey: "api_key", magic: "bounce softbounce defer complain unsubscribe"},
 }
+
+func TestMain(m *testing.M) { providertest.RunWithoutClouds(m) }
 
 // patience bounds a wait for something that must happen.
 const patience = 30 * time.Second

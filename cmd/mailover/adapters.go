@@ -14,6 +14,7 @@ import (
 	"github.com/mailover/mailover/providers/mailgun"
 	"github.com/mailover/mailover/providers/postmark"
 	"github.com/mailover/mailover/providers/sendgrid"
+	"github.com/mailover/mailover/providers/ses"
 	"github.com/mailover/mailover/providers/smtp"
 	"github.com/mailover/mailover/providers/smtp2go"
 )
@@ -24,6 +25,7 @@ var providerTypes = map[string]func(providers.Settings) (providers.Sender, error
 	"mailgun":  mailgun.New,
 	"postmark": postmark.New,
 	"sendgrid": sendgrid.New,
+	"ses":      ses.New,
 	"smtp":     smtp.New,
 	"smtp2go":  smtp2go.New,
 }

@@ -30,20 +30,24 @@ const (
 // azure is the email API of Azure Communication Services. It has no quota.
 type azure struct {
 	standIn    *StandIn
+	identity   *Identity
 	operations azureOperations
 }
 
 func newAzure(s *StandIn) (server, error) {
-	a := &azure{standIn: s}
+	a := &azure{standIn: s, identity: &Identity{url: s.url()}}
 	routes := http.NewServeMux()
 	routes.Handle("POST /emails:send", s.sendRoute(a, azureMaxBytes))
 	routes.HandleFunc("GET /emails/operations/{id}", func(w http.ResponseWriter, r *http.Request) {
 		a.lookUp(request{Request: r}).ServeHTTP(w, r)
 	})
+	routes.HandleFunc("GET "+azureTokenPath, func(w http.ResponseWriter, r *http.Request) { a.identity.issue(r).ServeHTTP(w, r) })
 	routes.Handle("/", azureError(http.StatusNotFound, "NotFound", "Resource not found."))
 
 	key := base64.StdEncoding.EncodeToString([]byte(azureKey))
-	return s.httpServer(routes, map[string]string{"connection_string": "endpoint=" + s.url() + "/;accesskey=" + key}), nil
+	srv := s.httpServer(routes, map[string]string{"connection_string": "endpoint=" + s.url() + "/;accesskey=" + key})
+	srv.identity = a.identity
+	return srv, nil
 }
 
 func azureError(status int, code, message string) *reply {
@@ -74,25 +78,14 @@ func (*azure) faultReply(during state) *reply {
 	}
 }
 
-// admitToAzure checks what every route needs: a signature and a version.
-func admitToAzure(r request) *reply {
-	denied := func(why string) *reply {
-		return azureError(http.StatusUnauthorized, "Denied", "Denied by the resource provider: "+why+".")
-	}
-	date := r.Header.Get("x-ms-date")
-	if sent, err := time.Parse(http.TimeFormat, date); err != nil || time.Since(sent).Abs() > azureWindow {
-		return denied("x-ms-date is missing, malformed or not current")
-	}
-	sum := sha256.Sum256(r.body)
-	hash := base64.StdEncoding.EncodeToString(sum[:])
-	if r.Header.Get("x-ms-content-sha256") != hash {
-		return denied("x-ms-content-sha256 is not the hash of the body")
-	}
-	mac := hmac.New(sha256.New, []byte(azureKey))
-	fmt.Fprintf(mac, "%s\n%s\n%s;%s;%s", r.Method, r.RequestURI, date, r.Host, hash)
-	want := "HMAC-SHA256 SignedHeaders=x-ms-date;host;x-ms-content-sha256&Signature=" + base64.StdEncoding.EncodeToString(mac.Sum(nil))
-	if r.Header.Get("Authorization") != want {
-		return denied("the signature does not match")
+// admit checks what every route needs: a token or a signature, and a version.
+func (a *azure) admit(r request) *reply {
+	if token, bearer := strings.CutPrefix(r.Header.Get("Authorization"), "Bearer "); !bearer {
+		if refusal := checkAzureSignature(r); refusal != nil {
+			return refusal
+		}
+	} else if !a.identity.admits(token) {
+		return azureDenied("the token is not valid")
 	}
 	if version := azureVersionOf(r); version != azureVersion && version != azureOldVersion {
 		return azureError(http.StatusBadRequest, "UnsupportedApiVersion", "The api-version is missing or not supported.")
@@ -100,13 +93,36 @@ func admitToAzure(r request) *reply {
 	return nil
 }
 
+func azureDenied(why string) *reply {
+	return azureError(http.StatusUnauthorized, "Denied", "Denied by the resource provider: "+why+".")
+}
+
+func checkAzureSignature(r request) *reply {
+	date := r.Header.Get("x-ms-date")
+	if sent, err := time.Parse(http.TimeFormat, date); err != nil || time.Since(sent).Abs() > azureWindow {
+		return azureDenied("x-ms-date is missing, malformed or not current")
+	}
+	sum := sha256.Sum256(r.body)
+	hash := base64.StdEncoding.EncodeToString(sum[:])
+	if r.Header.Get("x-ms-content-sha256") != hash {
+		return azureDenied("x-ms-content-sha256 is not the hash of the body")
+	}
+	mac := hmac.New(sha256.New, []byte(azureKey))
+	fmt.Fprintf(mac, "%s\n%s\n%s;%s;%s", r.Method, r.RequestURI, date, r.Host, hash)
+	want := "HMAC-SHA256 SignedHeaders=x-ms-date;host;x-ms-content-sha256&Signature=" + base64.StdEncoding.EncodeToString(mac.Sum(nil))
+	if r.Header.Get("Authorization") != want {
+		return azureDenied("the signature does not match")
+	}
+	return nil
+}
+
 func azureVersionOf(r request) string { return r.URL.Query().Get("api-version") }
 
-func (*azure) read(r request) (Mail, *reply) {
+func (a *azure) read(r request) (Mail, *reply) {
 	if r.tooLarge {
 		return Mail{}, azureError(http.StatusRequestEntityTooLarge, "RequestEntityTooLarge", "The request is larger than 10 MB.")
 	}
-	if refusal := admitToAzure(r); refusal != nil {
+	if refusal := a.admit(r); refusal != nil {
 		return Mail{}, refusal
 	}
 	if !r.isJSON() {

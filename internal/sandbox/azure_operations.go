@@ -125,7 +125,7 @@ func (a *azure) lookUp(r request) *reply {
 		a.standIn.hang(r.Context(), during)
 		return nil
 	}
-	if refusal := admitToAzure(r); refusal != nil {
+	if refusal := a.admit(r); refusal != nil {
 		return refusal
 	}
 	id, _ := parseGUID(r.PathValue("id"))

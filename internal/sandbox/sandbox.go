@@ -57,6 +57,10 @@ var protocols = []protocol{
 		name: "postmark", providerType: "postmark", build: newPostmark,
 		webhook: newPostmarkWebhook, fates: []fate{bounces, softBounces, defers, complains, unsubscribes},
 	},
+	{
+		name: "ses", providerType: "ses", build: newSES,
+		webhook: newSNSWebhook, fates: []fate{bounces, softBounces, defers, complains},
+	},
 	{name: "relay", providerType: "smtp", build: newRelay},
 }
 

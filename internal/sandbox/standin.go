@@ -39,6 +39,7 @@ type server struct {
 	settings map[string]string
 	// tempFile, if set, is removed when the stand-in closes.
 	tempFile string
+	identity *Identity
 }
 
 // state is the fault in force. A call keeps the state in which it began.

@@ -1,5 +1,5 @@
 // Package azure sends mail through the Email REST API of Azure Communication
-// Services, signing each request with the resource's access key.
+// Services, with the resource's access key or a token from Entra ID.
 //
 // Azure queues an operation and may fail it later, so an acceptance is
 // provisional. The operation's id follows from the attempt's, so an attempt can
@@ -7,7 +7,6 @@
 package azure
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"crypto/sha256"
@@ -25,7 +24,7 @@ import (
 )
 
 const (
-	apiVersion = "?api-version=2025-09-01"
+	sendPath = "/emails:send"
 
 	maxRecipients = 50
 	maxMegabytes  = 10
@@ -37,7 +36,7 @@ type sender struct {
 }
 
 // New returns a Sender for one Communication Services resource. It also
-// implements providers.Resolver, providers.Reporter and io.Closer.
+// implements providers.Checker, providers.Resolver, providers.Reporter and io.Closer.
 func New(settings providers.Settings) (providers.Sender, error) {
 	r, err := readSettings(settings)
 	if err != nil {
@@ -69,46 +68,35 @@ func (s *sender) Send(ctx context.Context, req providers.Request) providers.Resu
 	if err != nil {
 		return httpcall.Unfit(err)
 	}
-	post, err := s.request(ctx, http.MethodPost, "/emails:send", d.body)
-	if err != nil {
-		return httpcall.Unfit(err)
-	}
 	id := operationID(req.AttemptID)
-	post.Header.Set("Content-Type", "application/json")
-	post.Header.Set("Operation-Id", id)
-	// Should a proxy repeat the request, these ask Azure not to run it again.
-	post.Header.Set("Repeatability-Request-Id", id)
-	post.Header.Set("Repeatability-First-Sent", post.Header.Get(dateHeader))
-
-	result := interpretSend(s.client.Do(post), id, req, d.lists)
+	resp, failure := s.do(ctx, call{method: http.MethodPost, path: sendPath, body: d.body, header: http.Header{
+		"Operation-Id": {id},
+		// Should a proxy repeat the request, these ask Azure not to run it again.
+		"Repeatability-Request-Id": {id},
+		"Repeatability-First-Sent": {time.Now().UTC().Format(http.TimeFormat)},
+	}})
+	if failure != nil {
+		return providers.Result{Reply: *failure}
+	}
+	result := interpretSend(resp, id, req, d.lists)
 	result.Notes = d.notes
 	return result
 }
 
 // Resolve builds the address itself and ignores Operation-Location, so that it
-// never signs a request for another host.
+// never shows its credentials to another host.
 func (s *sender) Resolve(ctx context.Context, req providers.Request) providers.Result {
 	id := cmp.Or(req.ProviderMessageID, operationID(req.AttemptID))
-	get, err := s.request(ctx, http.MethodGet, "/emails/operations/"+url.PathEscape(id), nil)
-	if err != nil {
-		return providers.Result{Reply: providers.Reply{Outcome: providers.Unknown, Detail: err.Error()}, ProviderMessageID: id}
+	resp, failure := s.do(ctx, call{method: http.MethodGet, path: "/emails/operations/" + url.PathEscape(id)})
+	if failure != nil { // nothing was learned
+		return providers.Result{Reply: providers.Reply{Outcome: providers.Unknown, Detail: failure.Detail}, ProviderMessageID: id}
 	}
-	result := interpretLookUp(s.client.Do(get), req.Recipients)
+	result := interpretLookUp(resp, req.Recipients)
 	result.ProviderMessageID = id
 	return result
 }
 
 func (s *sender) Close() error { return s.client.Close() }
-
-func (s *sender) request(ctx context.Context, method, path string, body []byte) (*http.Request, error) {
-	req, err := http.NewRequestWithContext(ctx, method, s.endpoint+path+apiVersion, bytes.NewReader(body))
-	if err != nil {
-		return nil, err
-	}
-	req.Header.Set("Accept", "application/json")
-	sign(req, body, s.key, time.Now())
-	return req, nil
-}
 
 // operationID must never change: attempts stored by an older release are looked
 // up by it. It has the form of a version 4 UUID, as Azure's own ids do.

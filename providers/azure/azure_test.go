@@ -99,11 +99,13 @@ func TestSendNamesItsOperationAfterTheAttempt(t *testing.T) {
 		"Content-Type":             "application/json",
 		"Operation-Id":             firstID,
 		"Repeatability-Request-Id": firstID,
-		"Repeatability-First-Sent": call.Header.Get("x-ms-date"),
 	} {
 		if got := call.Header.Get(name); got != want {
 			t.Errorf("%s = %q, want %q", name, got, want)
 		}
+	}
+	if sent, err := http.ParseTime(call.Header.Get("Repeatability-First-Sent")); err != nil || time.Since(sent).Abs() > 5*time.Minute {
+		t.Errorf("Repeatability-First-Sent = %v, %v", sent, err)
 	}
 	if operationID("att_2") == firstID {
 		t.Error("two attempts share an operation")

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -55,6 +56,13 @@ func (r Response) Result(words string) providers.Result {
 // the provider's words made fit for a log.
 func (r Response) Reply(outcome providers.Outcome, words string) providers.Reply {
 	return providers.Reply{Outcome: outcome, Code: strconv.Itoa(r.Status), Detail: r.tidy(words)}
+}
+
+// Hiding returns r with one more secret to keep out of every Detail, such as a token
+// that the client did not have when it was made.
+func (r Response) Hiding(secret string) Response {
+	r.secrets = append(slices.Clip(r.secrets), secret)
+	return r
 }
 
 // Reject turns result into a rejection that names the recipient at address.

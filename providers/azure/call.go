@@ -1,0 +1,55 @@
+package azure
+
+import (
+	"bytes"
+	"context"
+	"maps"
+	"net/http"
+	"time"
+
+	"github.com/mailover/mailover/providers"
+	"github.com/mailover/mailover/providers/internal/httpcall"
+)
+
+const apiVersion = "?api-version=2025-09-01"
+
+// call is a request that has yet to be authenticated.
+type call struct {
+	method, path string
+	header       http.Header
+	body         []byte
+}
+
+// do returns Azure's response, or else why the request was certainly not taken.
+//
+// A token can be revoked before its time, so after a 401, which proves that nothing
+// was taken, the request is made once more with a new one.
+func (s *sender) do(ctx context.Context, c call) (httpcall.Response, *providers.Reply) {
+	var refused string
+	for {
+		req, err := http.NewRequestWithContext(ctx, c.method, s.endpoint+c.path+apiVersion, bytes.NewReader(c.body))
+		if err != nil {
+			return httpcall.Response{}, &providers.Reply{Outcome: providers.Unfit, Detail: err.Error()}
+		}
+		maps.Copy(req.Header, c.header)
+		req.Header.Set("Accept", "application/json")
+		if c.body != nil {
+			req.Header.Set("Content-Type", "application/json")
+		}
+		if s.tokens == nil {
+			sign(req, c.body, s.key, time.Now())
+			return s.client.Do(req), nil
+		}
+
+		token, err := s.tokens.get(ctx, refused)
+		if err != nil {
+			return httpcall.Response{}, new(s.tokens.failure(err))
+		}
+		req.Header.Set("Authorization", "Bearer "+token)
+		resp := s.client.Do(req)
+		if resp.Status != http.StatusUnauthorized || refused != "" || token == "" {
+			return resp.Hiding(token), nil
+		}
+		refused = token
+	}
+}

@@ -1,0 +1,34 @@
+package azure
+
+import (
+	"context"
+	"net/http"
+
+	"github.com/mailover/mailover/providers"
+	"github.com/mailover/mailover/providers/internal/httpcall"
+)
+
+// Check offers an empty message, since Azure has no call meant for this. It is
+// refused as invalid only once the credentials have passed.
+func (s *sender) Check(ctx context.Context) providers.Finding {
+	resp, failure := s.do(ctx, call{method: http.MethodPost, path: sendPath, body: []byte("{}")})
+	if failure != nil {
+		return providers.Finding{
+			Verdict: providers.Broken, Detail: failure.Detail,
+			Remedy: "check tenant_id, client_id and client_secret, or give this machine a managed identity, or use connection_string",
+		}
+	}
+	credential, remedy := "access key", "copy connection_string again from the resource's Keys page, and check this machine's clock"
+	if s.tokens != nil {
+		credential, remedy = "Entra ID token", "give the identity a role on the resource that may send mail, such as Communication and Email Service Owner"
+	}
+
+	op := readOperation(resp)
+	if resp.Status == http.StatusBadRequest && op.Error.Code != "" {
+		return providers.Finding{Verdict: providers.Working, Detail: "the " + credential + " is accepted"}
+	}
+	if resp.Status == http.StatusForbidden {
+		remedy = "check that the subscription is active; " + remedy
+	}
+	return httpcall.FailedCheck(resp.Result(op.words()).Reply, remedy)
+}

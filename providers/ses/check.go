@@ -1,0 +1,73 @@
+package ses
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/sesv2"
+
+	"github.com/mailover/mailover/providers"
+	"github.com/mailover/mailover/providers/internal/httpcall"
+)
+
+// Check reads the account's standing in the region, and looks for the configuration set.
+func (s *sender) Check(ctx context.Context) providers.Finding {
+	call := exchange{client: s.client}
+	account, err := s.api.GetAccount(ctx, nil, call.carry)
+	if err != nil {
+		return call.finding(err)
+	}
+	if s.ConfigurationSet != "" && s.lacksConfigurationSet(ctx) {
+		return providers.Finding{
+			Verdict: providers.Broken, Detail: "there is no configuration set " + s.ConfigurationSet + " in " + s.Region,
+			Remedy: "create it in the SES console, or correct configuration_set or region",
+		}
+	}
+	return standing(account, s.Region)
+}
+
+// lacksConfigurationSet is false in case of doubt, as when the policy allows no look.
+func (s *sender) lacksConfigurationSet(ctx context.Context) bool {
+	call := exchange{client: s.client}
+	_, err := s.api.GetConfigurationSet(ctx, &sesv2.GetConfigurationSetInput{ConfigurationSetName: &s.ConfigurationSet}, call.carry)
+	return err != nil && call.response != nil && readComplaint(*call.response).kind() == "NotFound"
+}
+
+// finding says what a failure to read the account shows.
+func (e *exchange) finding(err error) providers.Finding {
+	reply := e.failure(err).Reply
+	f := httpcall.FailedCheck(reply, "check the access key (SES's SMTP password is not one), region and this machine's clock")
+	switch {
+	case e.response == nil:
+		f.Remedy = "set access_key_id and secret_access_key, or profile, or give this machine an IAM role"
+	case readComplaint(*e.response).kind() == "AccessDenied":
+		f.Verdict, f.Remedy = providers.Inconclusive, "a policy that only allows sending answers like this; allow ses:GetAccount too, or send a test message"
+	}
+	return f
+}
+
+func standing(account *sesv2.GetAccountOutput, region string) providers.Finding {
+	quota, enforcement := account.SendQuota, aws.ToString(account.EnforcementStatus)
+	if quota == nil && enforcement == "" && !account.SendingEnabled {
+		return providers.Finding{Detail: "the reply does not describe an SES account", Remedy: "check url"}
+	}
+	f := providers.Finding{Verdict: providers.Restricted}
+	switch {
+	case !account.SendingEnabled || enforcement == "SHUTDOWN":
+		f.Verdict, f.Detail, f.Remedy = providers.Broken, "sending is paused in "+region, "see the account dashboard in the SES console"
+	case !account.ProductionAccessEnabled:
+		f.Detail = "the account is in the SES sandbox in " + region + ", so only verified recipients get mail"
+		f.Remedy = "request production access in the SES console"
+	case enforcement == "PROBATION":
+		f.Detail, f.Remedy = "the account is under review in "+region, "answer the case that AWS has opened, or sending may be paused"
+	case quota != nil && quota.Max24HourSend >= 0 && quota.SentLast24Hours >= quota.Max24HourSend: // -1 is no limit
+		f.Detail, f.Remedy = "the daily quota is spent in "+region, "wait, or ask AWS to raise it"
+	default:
+		f.Verdict, f.Detail = providers.Working, "the account may send in "+region
+	}
+	if quota != nil && quota.Max24HourSend >= 0 {
+		f.Detail += fmt.Sprintf(" (%.0f of %.0f recipients in 24 hours, %g a second)", quota.SentLast24Hours, quota.Max24HourSend, quota.MaxSendRate)
+	}
+	return f
+}

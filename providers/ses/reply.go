@@ -1,0 +1,83 @@
+package ses
+
+import (
+	"cmp"
+	"encoding/json"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/mailover/mailover/providers"
+	"github.com/mailover/mailover/providers/internal/httpcall"
+)
+
+// SES seldom names a wait. Its rate is counted by the second, and its quota over the
+// last 24 hours, so that room returns little by little.
+const (
+	rateRest  = time.Second
+	quotaRest = 30 * time.Minute
+)
+
+// outcomes has the errors, less their suffix Exception, that a 4xx status alone would
+// misjudge. None is Rejected: every address has passed our own validation, so one
+// that SES calls illegal may well be good at another provider.
+var outcomes = map[string]providers.Outcome{
+	"AccountSuspended":           providers.AccountError,
+	"SendingPaused":              providers.AccountError,
+	"AccessDenied":               providers.AccountError,
+	"UnrecognizedClient":         providers.AccountError,
+	"InvalidClientTokenId":       providers.AccountError,
+	"ExpiredToken":               providers.AccountError,
+	"IncompleteSignature":        providers.AccountError,
+	"InvalidSignature":           providers.AccountError,
+	"MissingAuthenticationToken": providers.AccountError,
+	"RequestExpired":             providers.AccountError,
+	"NotFound":                   providers.AccountError,
+	"TooManyRequests":            providers.Throttled,
+	"Throttling":                 providers.Throttled,
+	"LimitExceeded":              providers.Throttled,
+}
+
+// complaint is an error in AWS's words.
+type complaint struct{ name, message string }
+
+func readComplaint(resp httpcall.Response) complaint {
+	var body struct {
+		Code, Message string
+		Type          string `json:"__type"`
+	}
+	_ = json.Unmarshal(resp.Body, &body) // a body of another form is reported as it came
+	name, _, _ := strings.Cut(cmp.Or(resp.Header.Get("X-Amzn-ErrorType"), body.Code, body.Type), ":")
+	// A wrong signature is answered with the signed text, which holds the session token.
+	message, _, _ := strings.Cut(body.Message, "The Canonical String")
+	return complaint{name: name[strings.LastIndexByte(name, '#')+1:], message: message}
+}
+
+// kind is the name in the one form that does not vary.
+func (c complaint) kind() string { return strings.TrimSuffix(c.name, "Exception") }
+
+// interpret reads any response but an acceptance.
+func interpret(resp httpcall.Response) providers.Result {
+	c := readComplaint(resp)
+	result := resp.Result(strings.Trim(c.name+": "+c.message, ": "))
+	if outcome, ok := outcomes[c.kind()]; ok && resp.Status/100 == 4 {
+		result.Outcome = outcome
+	}
+	if result.Outcome == providers.Throttled && result.RetryAfter == 0 {
+		result.RetryAfter = rest(resp.Header.Get("X-Amz-Retry-After"), strings.ToLower(c.message))
+	}
+	return result
+}
+
+func rest(header, words string) time.Duration {
+	if milliseconds, err := strconv.ParseUint(header, 10, 32); err == nil {
+		return min(time.Duration(milliseconds)*time.Millisecond, 24*time.Hour)
+	}
+	switch {
+	case strings.Contains(words, "daily"):
+		return quotaRest
+	case strings.Contains(words, "sending rate"):
+		return rateRest
+	}
+	return 0
+}
