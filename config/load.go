@@ -23,12 +23,13 @@ func Load(path string, env Env) (*Config, error) {
 // usualVariables are the providers of the no-file form, in priority order.
 var usualVariables = []struct {
 	provider string
-	keys     []string
-	prefix   string // a variable is this and a key in capitals
+	// forms are the ways to set it up, each a list of keys. The first that is begun counts.
+	forms  [][]string
+	prefix string // a variable is this and a key in capitals
 }{
-	{"sendgrid", []string{"api_key"}, "SENDGRID_"},
-	{"smtp2go", []string{"username", "password"}, "SMTP2GO_"},
-	{"azure", []string{"connection_string"}, "AZURE_COMMUNICATION_"},
+	{"sendgrid", [][]string{{"api_key"}}, "SENDGRID_"},
+	{"smtp2go", [][]string{{"api_key"}, {"username", "password"}}, "SMTP2GO_"},
+	{"azure", [][]string{{"connection_string"}}, "AZURE_COMMUNICATION_"},
 }
 
 // FromEnv returns the configuration for running with no file: an admin client
@@ -42,13 +43,16 @@ func FromEnv(env Env) (*Config, error) {
 	}
 	providers, priority := sectionOf("providers"), []string{}
 	for _, usual := range usualVariables {
-		if p := r.envProvider(usual.provider, usual.prefix, usual.keys); p.given() {
-			providers.set(p)
-			priority = append(priority, p.name)
+		for _, keys := range usual.forms {
+			if p := r.envProvider(usual.provider, usual.prefix, keys); p.given() {
+				providers.set(p)
+				priority = append(priority, p.name)
+				break
+			}
 		}
 	}
 	if !providers.given() {
-		r.fail(providers, "no provider is set; set SENDGRID_API_KEY, or SMTP2GO_USERNAME and SMTP2GO_PASSWORD, "+
+		r.fail(providers, "no provider is set; set SENDGRID_API_KEY, or SMTP2GO_API_KEY, or SMTP2GO_USERNAME and SMTP2GO_PASSWORD, "+
 			"or AZURE_COMMUNICATION_CONNECTION_STRING")
 	}
 	if !key.given() || !providers.given() {

@@ -237,6 +237,17 @@ func TestFromEnvIsAWholeConfiguration(t *testing.T) {
 	checkError(t, settings.Invalid("password", "is short"), "SMTP2GO_PASSWORD: is short")
 }
 
+func TestSMTP2GOsKeyIsPreferredToItsLogin(t *testing.T) {
+	c, err := FromEnv(vars{"MAILOVER_API_KEY": "k", "SMTP2GO_API_KEY": "api-1", "SMTP2GO_USERNAME": "u"}.env)
+	must(t, err)
+	check(t, "priority", c.Priority.Names(), []string{"smtp2go"})
+	var got struct {
+		APIKey string `yaml:"api_key"`
+	}
+	must(t, c.Providers["smtp2go"].Settings.Decode(&got))
+	check(t, "api_key", got.APIKey, "api-1")
+}
+
 func TestFromEnvSaysWhatToDo(t *testing.T) {
 	for want, v := range map[string]vars{
 		"MAILOVER_API_KEY: is not set":  {"SENDGRID_API_KEY": "k"},

@@ -28,7 +28,7 @@ func (l *Log) Events() Events { return Events{l} }
 // Match is a message and the events that are about it.
 type Match struct {
 	Message *Message
-	// Reports has the step for each of Events.
+	// Reports has a step for each recipient of each of Events.
 	Events  []providers.Event
 	Reports []Report
 }
@@ -83,11 +83,11 @@ func (m *Match) take(provider string, e providers.Event) bool {
 		return false
 	}
 	var best *Attempt
-	var recipient string
+	var recipients []string
 	for i := range m.Message.Attempts {
 		a := &m.Message.Attempts[i]
-		if to := a.recipient(e.Recipient); a.Provider == provider && to != "" && a.fit(e) > 0 && (best == nil || a.fit(e) >= best.fit(e)) {
-			best, recipient = a, to
+		if to := a.concerned(e); a.Provider == provider && to != nil && a.fit(e) > 0 && (best == nil || a.fit(e) >= best.fit(e)) {
+			best, recipients = a, to
 		}
 	}
 	if best == nil {
@@ -97,8 +97,21 @@ func (m *Match) take(provider string, e providers.Event) bool {
 		e.At = best.StartedAt // any fixed time, so that a repeat is the same event
 	}
 	m.Events = append(m.Events, e)
-	m.Reports = append(m.Reports, Report{best.Number, Event{e.Type, e.Cause, recipient, e.At, e.Code, e.Detail}})
+	for _, recipient := range recipients {
+		m.Reports = append(m.Reports, Report{best.Number, Event{e.Type, e.Cause, recipient, e.At, e.Code, e.Detail}})
+	}
 	return true
+}
+
+// concerned returns those of the attempt's recipients whom an event is about.
+func (a *Attempt) concerned(e providers.Event) (addresses []string) {
+	named := a.recipient(e.Recipient)
+	for _, r := range a.Recipients {
+		if e.Everyone || r.Email == named {
+			addresses = append(addresses, r.Email)
+		}
+	}
+	return addresses
 }
 
 // recipient returns the attempt's spelling of an address, or "" if it has none. An

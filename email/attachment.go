@@ -81,6 +81,21 @@ func (a Attachment) MediaType() string {
 	return strings.ToLower(strings.TrimSpace(mediaType))
 }
 
+// NamedType returns the media type that the file's extension implies, or "" if
+// that is not a common one.
+func (a Attachment) NamedType() string {
+	extension := strings.ToLower(path.Ext(cmp.Or(a.Filename, a.ContentID)))
+	if i := slices.IndexFunc(fileTypes, func(t fileType) bool { return t.extension == extension }); i >= 0 {
+		return fileTypes[i].mediaType
+	}
+	return ""
+}
+
+func (a Attachment) misnamed() bool {
+	named := a.NamedType()
+	return named != "" && !slices.Contains([]string{named, octetStream, "application/octetstream"}, a.MediaType())
+}
+
 func (m *Message) normalizeAttachments(f *faults) {
 	if len(m.Attachments) > MaxAttachments {
 		f.add("attachments", fmt.Errorf("has more than %d attachments", MaxAttachments))
@@ -165,10 +180,9 @@ func (a *Attachment) completeCalendar(params map[string]string) {
 }
 
 func (a *Attachment) guessType() string {
-	extension := strings.ToLower(path.Ext(cmp.Or(a.Filename, a.ContentID)))
 	mediaType := octetStream
-	if i := slices.IndexFunc(fileTypes, func(t fileType) bool { return t.extension == extension }); i >= 0 {
-		mediaType = fileTypes[i].mediaType
+	if named := a.NamedType(); named != "" {
+		mediaType = named
 	} else if len(a.Content) > 0 {
 		mediaType, _, _ = strings.Cut(http.DetectContentType(a.Content), ";")
 	}

@@ -20,11 +20,17 @@ type Shape struct {
 	EmptyAttachment bool `json:"empty_attachment,omitempty"`
 	// PunctuatedContentID is set when a content id has a comma or a semicolon.
 	PunctuatedContentID bool `json:"punctuated_content_id,omitempty"`
+	// MisnamedAttachment is set when a file's extension and media type each say
+	// what it is, and disagree.
+	MisnamedAttachment bool `json:"misnamed_attachment,omitempty"`
 	// UTF8ReplyTo is set when a reply-to address is not ASCII.
 	UTF8ReplyTo bool `json:"utf8_reply_to,omitempty"`
 
 	// Raw is set when the message arrived as MIME.
 	Raw bool `json:"raw,omitempty"`
+	// Shown is how many people the To and Cc headers of such a message name. It is
+	// 0 if another reader could find other recipients in its header.
+	Shown int `json:"shown,omitempty"`
 	// NeedsMIME says why Convert would damage the message, if it would. It reads
 	// on from "the message".
 	NeedsMIME string `json:"needs_mime,omitempty"`
@@ -44,22 +50,25 @@ func (m *Message) Shape() Shape {
 		LongestBody: int64(max(len(m.Text), len(m.HTML))), From: m.From, Recipients: m.Recipients(),
 	}
 	for _, a := range m.Attachments {
-		shape.addFile(len(a.Content) == 0, a.ContentID)
+		shape.addFile(a, len(a.Content) == 0)
 	}
 	if m.Raw != nil {
 		root := m.Raw.entity()
 		files := slices.DeleteFunc(root.leaves(false), leaf.isBody)
 		for _, file := range files {
-			shape.addFile(file.isEmpty(), file.contentID())
+			labels := Attachment{Filename: decodeLine(file.filename), ContentType: file.mediaType, ContentID: file.contentID()}
+			shape.addFile(labels, file.isEmpty())
 		}
 		shape.Raw, shape.NeedsMIME = true, m.needsMIME(root, len(files))
+		shape.Shown = countShown(root.header)
 	}
 	return shape
 }
 
-func (s *Shape) addFile(empty bool, contentID string) {
+func (s *Shape) addFile(a Attachment, empty bool) {
+	s.MisnamedAttachment = s.MisnamedAttachment || a.misnamed()
 	s.EmptyAttachment = s.EmptyAttachment || empty
-	s.PunctuatedContentID = s.PunctuatedContentID || strings.ContainsAny(contentID, ",;")
+	s.PunctuatedContentID = s.PunctuatedContentID || strings.ContainsAny(a.ContentID, ",;")
 }
 
 func (m *Message) needsMIME(root *entity, files int) string {
@@ -83,6 +92,22 @@ func (m *Message) needsMIME(root *entity, files int) string {
 func (m *Message) namesOutsiders(header rawHeader) bool {
 	shown := dropSeen(append(header.addresses("To"), header.addresses("Cc")...), map[string]bool{})
 	return len(shown) > len(m.To)+len(m.Cc)
+}
+
+func countShown(header rawHeader) int {
+	var shown []Address
+	for _, value := range append(header.values("To"), header.values("Cc")...) {
+		list, sound := readAddresses(value)
+		if !sound && value != "" {
+			return 0
+		}
+		shown = append(shown, list...)
+	}
+	// Mail that is resent goes to the Resent- fields (RFC 5322, 3.6.6).
+	if header.has("Resent-To") || header.has("Resent-Cc") || len(header.values("To")) > 1 || len(header.values("Cc")) > 1 {
+		return 0
+	}
+	return len(dropSeen(shown, map[string]bool{}))
 }
 
 // size estimates the length of m.MIME() without building it, and errs high.

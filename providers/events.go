@@ -44,6 +44,9 @@ type Event struct {
 	Cause Cause     `json:"cause,omitempty"`
 	// Recipient may be empty if the provider does not say.
 	Recipient string `json:"recipient"`
+	// Everyone, in place of Recipient, marks what befell the whole mail. It is for
+	// Processed, and for a drop whose cause is not about a recipient.
+	Everyone bool `json:"everyone,omitempty"`
 	// At is by the provider's clock, and zero if it gave no time.
 	At time.Time `json:"at"`
 	// Code and Detail are the receiving server's or the provider's own.

@@ -78,11 +78,20 @@ func (in *inbox) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	_, _ = w.Write(got.Reply)
 }
 
-// about returns a recipient's events so far.
+// about returns a recipient's events so far. Where events name nobody, they are those
+// of the mail that went to that recipient alone.
 func (in *inbox) about(recipient string) []providers.Event {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	return slices.DeleteFunc(slices.Clone(in.events), func(e providers.Event) bool { return e.Recipient != recipient })
+	mail := in.provider.Mail()
+	return slices.DeleteFunc(slices.Clone(in.events), func(e providers.Event) bool {
+		if !in.namesNobody {
+			return e.Recipient != recipient
+		}
+		return e.Recipient != "" || !slices.ContainsFunc(mail, func(m sandbox.Mail) bool {
+			return m.ID == e.ProviderMessageID && slices.Equal(m.Recipients, []string{recipient})
+		})
+	})
 }
 
 func (in *inbox) awaitEvent(recipient string, kind providers.EventType) providers.Event {
@@ -123,6 +132,12 @@ func TestEachRecipientsFateComesBackAsItsEvent(t *testing.T) {
 			address := local + "+1@example.com"
 			if !slices.Contains(strings.Fields(in.magic), local) {
 				want = fates["ann"]
+			}
+			if in.namesNobody {
+				result, mail = in.deliver(newRequest(t, writtenTo(address)))
+				if want.Type != providers.Bounced {
+					want.Code = "" // Resend passes on a server's reply only with a bounce
+				}
 			}
 			got := in.awaitEvent(address, want.Type)
 			if want.Type == providers.Dropped && (got.Cause == providers.CauseQuota || got.Cause == providers.CausePolicy) {

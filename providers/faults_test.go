@@ -16,6 +16,9 @@ func TestEachRefusalGivesItsOutcomeInTheProvidersWords(t *testing.T) {
 	const unavailable, throttled, account, unknown = providers.Unavailable, providers.Throttled, providers.AccountError, providers.Unknown
 	for fault, replies := range map[sandbox.Fault]map[string]said{
 		sandbox.Down: {
+			"smtp2go-api": {Outcome: unavailable, Code: "503", Detail: "Service not available"},
+			"resend":      {Outcome: unavailable, Code: "503", Detail: "temporarily unavailable"},
+
 			"ses":      {Outcome: unavailable, Code: "503", Detail: "temporary failure"},
 			"sendgrid": {Outcome: unavailable, Code: "503", Detail: "Web API is not available"},
 			"smtp2go":  {Outcome: unavailable, Code: "421", Detail: "Service not available"},
@@ -25,6 +28,9 @@ func TestEachRefusalGivesItsOutcomeInTheProvidersWords(t *testing.T) {
 			"postmark": {Outcome: unavailable, Code: "503", Detail: "maintenance"},
 		},
 		sandbox.Throttled: {
+			"smtp2go-api": {Outcome: throttled, Code: "429", Detail: "REQ_LIMIT_EXCEEDED"},
+			"resend":      {Outcome: throttled, Code: "429", Detail: "rate_limit_exceeded"},
+
 			"ses":      {Outcome: throttled, Code: "429", Detail: "sending rate exceeded"},
 			"sendgrid": {Outcome: throttled, Code: "429", Detail: "too many requests"},
 			"smtp2go":  {Outcome: throttled, Code: "451", Detail: "rate limit exceeded"},
@@ -34,6 +40,9 @@ func TestEachRefusalGivesItsOutcomeInTheProvidersWords(t *testing.T) {
 			"postmark": {Outcome: throttled, Code: "429", Detail: "Rate limit exceeded"},
 		},
 		sandbox.OutOfCredit: {
+			"smtp2go-api": {Outcome: account, Code: "200", Detail: "quota exceeded"},
+			"resend":      {Outcome: account, Code: "403", Detail: "above its quota"},
+
 			"ses":      {Outcome: account, Code: "400", Detail: "Sending is paused"},
 			"sendgrid": {Outcome: account, Code: "401", Detail: "Maximum credits exceeded"},
 			"smtp2go":  {Outcome: account, Code: "550", Detail: "quota exceeded"},
@@ -44,6 +53,9 @@ func TestEachRefusalGivesItsOutcomeInTheProvidersWords(t *testing.T) {
 		},
 		// A 500 does not promise that nothing was queued, while any SMTP 4xx does.
 		sandbox.Error: {
+			"smtp2go-api": {Outcome: unknown, Code: "500", Detail: "internal error"},
+			"resend":      {Outcome: unknown, Code: "500", Detail: "unexpected error"},
+
 			"ses":      {Outcome: unknown, Code: "500", Detail: "InternalFailure"},
 			"sendgrid": {Outcome: unknown, Code: "500", Detail: "internal server error"},
 			"smtp2go":  {Outcome: unavailable, Code: "451", Detail: "Local error"},
@@ -205,6 +217,33 @@ func TestResolverLearnsWhatBecameOfAnAttempt(t *testing.T) {
 				}
 				if got := r.provider.Counts(); got.Calls != 1 || got.LookUps != 2 {
 					t.Errorf("counted %+v, want one call and two look-ups", got)
+				}
+			})
+		})
+	}
+}
+
+func TestARepeatLeavesOneCopyWhateverBecameOfTheFirstCall(t *testing.T) {
+	for _, fault := range []sandbox.Fault{sandbox.NoAnswer, sandbox.Hung} {
+		t.Run(string(fault), func(t *testing.T) {
+			eachAdapter(t, func(t *testing.T, r *rig) {
+				repeater, ok := r.sender.(providers.Repeater)
+				if !ok {
+					t.Skip("the provider has no idempotency key")
+				}
+				req := newRequest(t)
+				r.setFault(fault, 0)
+				expectOutcome(t, r.abandon(req, oneHanging), providers.Unknown)
+				r.setFault(sandbox.None, 0)
+
+				// The provider may need a moment to see that the first caller has left.
+				var got providers.Result
+				r.await(func(sandbox.Counts) bool {
+					got = repeater.Repeat(t.Context(), req)
+					return got.Outcome != providers.Unknown
+				})
+				if mail := r.provider.Mail(); got.Outcome != providers.Accepted || len(mail) != 1 || got.ProviderMessageID != mail[0].ID {
+					t.Errorf("got %+v and %d mails, want one accepted", got, len(mail))
 				}
 			})
 		})

@@ -33,6 +33,9 @@ func encodedAtSendGrid(words string) map[string]loss {
 	return map[string]loss{"sendgrid": {"comma or semicolon", func(m *sandbox.Mail) { m.To[0].Name = words }}}
 }
 
+// needTo lists the adapters whose providers take no mail without a To.
+var needTo = []string{"sendgrid", "resend", "smtp2go-api"}
+
 var hardAddresses = []hardMail{
 	{name: "plain", write: func(*email.Message) {}, arrives: unchanged},
 	recipientNamed("a comma", "Lee, Bo", encodedAtSendGrid("=?utf-8?b?TGVlLCBCbw==?=")),
@@ -66,13 +69,13 @@ var hardAddresses = []hardMail{
 		name:    "bcc only",
 		write:   func(m *email.Message) { m.To, m.Bcc = nil, addresses("bo@example.com cy@example.com") },
 		arrives: func(m *sandbox.Mail) { m.To, m.Recipients = nil, []string{"bo@example.com", "cy@example.com"} },
-		unfit:   []string{"sendgrid"},
+		unfit:   needTo,
 	},
 	{
 		name:    "cc only",
 		write:   func(m *email.Message) { m.To, m.Cc = nil, m.To },
 		arrives: func(m *sandbox.Mail) { m.To, m.Cc = nil, m.To },
-		losses:  map[string]loss{"sendgrid": {"Cc was sent as To", func(m *sandbox.Mail) { m.To, m.Cc = m.Cc, nil }}},
+		losses:  everywhere(loss{"Cc was sent as To", func(m *sandbox.Mail) { m.To, m.Cc = m.Cc, nil }}, needTo...),
 	},
 	{
 		name:  "international domains",
@@ -123,7 +126,7 @@ var hardHeaders = []hardMail{
 		name:    "subject empty",
 		write:   func(m *email.Message) { m.Subject = "" },
 		arrives: func(m *sandbox.Mail) { m.Subject = "" },
-		losses:  everywhere(loss{"empty subject", func(m *sandbox.Mail) { m.Subject = " " }}, "sendgrid", "azure", "postmark"),
+		losses:  everywhere(loss{"empty subject", func(m *sandbox.Mail) { m.Subject = " " }}, "resend", "smtp2go-api", "sendgrid", "azure", "postmark"),
 	},
 	{
 		name: "Reply-To as a header",
@@ -198,6 +201,7 @@ var hardFiles = []hardMail{
 				{Filename: "receipt.pdf", ContentType: "application/pdf", Content: pdf},
 			}
 		},
+		losses: map[string]loss{"smtp2go-api": {"content id", func(m *sandbox.Mail) { m.Attachments[0].Filename = "logo" }}},
 	},
 	{
 		name: "a file and no body",
@@ -207,19 +211,20 @@ var hardFiles = []hardMail{
 		arrives: func(m *sandbox.Mail) {
 			m.Text, m.Attachments = "", []sandbox.Attachment{{Filename: "scan.pdf", ContentType: "application/pdf", Content: pdf}}
 		},
-		losses: everywhere(loss{"empty body", func(m *sandbox.Mail) { m.Text = " " }}, "sendgrid", "azure", "postmark"),
+		losses: everywhere(loss{"empty body", func(m *sandbox.Mail) { m.Text = " " }}, "resend", "smtp2go-api", "sendgrid", "azure", "postmark"),
 	},
 	withFile("file name that is not ASCII", email.Attachment{Filename: "Счёт 請求書 für März.pdf", Content: pdf}, "application/pdf",
 		map[string]loss{"sendgrid": {"not ASCII", unchanged}}),
 	withFile("file name with punctuation", email.Attachment{Filename: `Q1, "final"; v2.pdf`, Content: pdf}, "application/pdf",
 		map[string]loss{"sendgrid": {"underscores", func(m *sandbox.Mail) { m.Attachments[0].Filename = `Q1_ "final"_ v2.pdf` }}}),
 	withFile("no content type, known extension", email.Attachment{Filename: "logo.PNG", Content: png}, "image/png", nil),
+	withFile("extension against its type", email.Attachment{Filename: "logo.pdf", ContentType: "image/png", Content: png}, "image/png", nil).unfitAt("resend"),
 	withFile("no content type, no clue", email.Attachment{Filename: "data", Content: []byte{0, 1, 2, 0xff}}, "application/octet-stream", nil),
 	withFile("text file keeps its line ends", email.Attachment{Filename: "a.txt", Content: []byte("a\nb\r\nc\r")}, "text/plain", nil),
 	withFile("calendar invitation",
 		email.Attachment{Filename: "invite.ics", ContentType: "text/calendar; method=REQUEST", Content: []byte(invitation)},
 		"text/calendar; charset=utf-8; method=REQUEST",
-		everywhere(loss{"invitation", func(m *sandbox.Mail) { m.Attachments[0].ContentType = "text/calendar" }}, "sendgrid", "azure")),
-	withFile("empty file", email.Attachment{Filename: "empty.pdf", Content: []byte{}}, "application/pdf", nil).unfitAt("sendgrid", "azure", "postmark"),
+		everywhere(loss{"invitation", func(m *sandbox.Mail) { m.Attachments[0].ContentType = "text/calendar" }}, "smtp2go-api", "sendgrid", "azure")),
+	withFile("empty file", email.Attachment{Filename: "empty.pdf", Content: []byte{}}, "application/pdf", nil).unfitAt("resend", "smtp2go-api", "sendgrid", "azure", "postmark"),
 	withFile("file of 8 MiB", email.Attachment{Filename: "scan.pdf", Content: make([]byte, 8<<20)}, "application/pdf", nil).unfitAt("azure", "postmark"),
 }

@@ -69,7 +69,8 @@ type Request struct {
 // every provider shares. Its errors carry the file and line.
 type Settings interface {
 	// Decode fills a struct by its yaml tags and refuses keys that it lacks.
-	// Fields whose keys are absent or empty keep their values.
+	// Fields whose keys are absent or empty keep their values. A key that
+	// is refused does not keep the others from being filled in.
 	Decode(into any) error
 	// Invalid returns an error that points at key, or at the section if key is
 	// absent. The problem should end with its remedy and quote no secret.

@@ -77,7 +77,8 @@ func TestMailThatConversionWouldDamageGoesOnlyAsMIME(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			eachAdapter(t, func(t *testing.T, r *rig) {
 				req := rawRequest(t, shopToAnn+rest, "shop@example.com", "ann@example.com")
-				if !r.takesMIME() {
+				// SMTP2GO's route for MIME has no envelope.
+				if !r.takesMIME() && (r.name != "smtp2go-api" || name == "addressed to others") {
 					r.expectUnfit(req)
 					return
 				}

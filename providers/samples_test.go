@@ -34,9 +34,9 @@ type samplePart struct{ Type, Filename, Text, SHA256 string }
 
 // sampleRefusals has, by sample and adapter, a phrase of the reason for not carrying it.
 var sampleRefusals = map[string]map[string]string{
-	"pgp-signed.eml":   {"sendgrid": "signed", "azure": "signed", "postmark": "signed"},
-	"smime-signed.eml": {"sendgrid": "signed", "azure": "signed", "postmark": "signed"},
-	"utf8-headers.eml": {"sendgrid": "not ASCII", "azure": "not ASCII", "ses": "not ASCII", "mailgun": "not ASCII", "postmark": "not ASCII", "smtp2go": "SMTPUTF8"},
+	"pgp-signed.eml":   {"resend": "signed", "sendgrid": "signed", "azure": "signed", "postmark": "signed"},
+	"smime-signed.eml": {"smtp2go-api": "signed", "resend": "signed", "sendgrid": "signed", "azure": "signed", "postmark": "signed"},
+	"utf8-headers.eml": {"resend": "not ASCII", "smtp2go-api": "not ASCII", "sendgrid": "not ASCII", "azure": "not ASCII", "ses": "not ASCII", "mailgun": "not ASCII", "postmark": "not ASCII", "smtp2go": "SMTPUTF8"},
 }
 
 func TestSamplesArriveWholeOrAreRefusedForAReason(t *testing.T) {
@@ -131,6 +131,9 @@ func (s sample) checkParts(t *testing.T, got sandbox.Mail) {
 			found = strings.Contains(withLF(got.HTML), p.Text)
 		case p.Filename == "" && got.Raw != nil:
 			continue // the stand-in lists no such part, and the bytes are compared
+		case got.Provider == "smtp2go-api" && got.Raw == nil && strings.HasPrefix(p.Filename, "inline-"):
+			p.Filename = "" // it is named after its content id
+			fallthrough
 		default:
 			found = slices.ContainsFunc(got.Attachments, func(a sandbox.Attachment) bool { return p.is(a, got.Raw != nil) })
 		}

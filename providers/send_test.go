@@ -124,7 +124,7 @@ func TestResendGoesOnlyToItsRecipientsAndShowsNoBcc(t *testing.T) {
 					m.Bcc = addresses("hidden1@example.com hidden2@example.com")
 				})
 				req.Recipients = slices.DeleteFunc(req.Recipients, func(r email.Recipient) bool { return !slices.Contains(rest, r.Email) })
-				if r.name == "sendgrid" && req.Recipients[0].Kind == email.Bcc {
+				if slices.Contains(needTo, r.name) && req.Recipients[0].Kind == email.Bcc {
 					r.expectUnfit(req)
 					return
 				}

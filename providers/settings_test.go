@@ -100,7 +100,7 @@ func TestOtherFormsOfTheBodyAreKeptOrNoted(t *testing.T) {
 				return strings.HasPrefix(a.ContentType, contentType) && string(a.Content) == content
 			})
 		}
-		losesAMP := slices.Contains([]string{"azure", "postmark"}, r.name)
+		losesAMP := slices.Contains([]string{"azure", "postmark", "resend", "smtp2go-api"}, r.name)
 		if !has("text/calendar", invitation) || has("text/x-amp-html", amp) == losesAMP || got.HTML != "<p>Hi" {
 			t.Errorf("got %q, %+v and %q", got.Alternatives, got.Attachments, got.HTML)
 		}

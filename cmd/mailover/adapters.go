@@ -13,6 +13,7 @@ import (
 	"github.com/mailover/mailover/providers/azure"
 	"github.com/mailover/mailover/providers/mailgun"
 	"github.com/mailover/mailover/providers/postmark"
+	"github.com/mailover/mailover/providers/resend"
 	"github.com/mailover/mailover/providers/sendgrid"
 	"github.com/mailover/mailover/providers/ses"
 	"github.com/mailover/mailover/providers/smtp"
@@ -24,6 +25,7 @@ var providerTypes = map[string]func(providers.Settings) (providers.Sender, error
 	"azure":    azure.New,
 	"mailgun":  mailgun.New,
 	"postmark": postmark.New,
+	"resend":   resend.New,
 	"sendgrid": sendgrid.New,
 	"ses":      ses.New,
 	"smtp":     smtp.New,

@@ -114,7 +114,11 @@ func (p *process) starterProviders() (section string, enabled []string) {
 	var text strings.Builder
 	for _, usual := range usualProviders {
 		lines, margin := []string{usual.name + ":"}, "  "
-		for _, key := range usual.keys {
+		keys := usual.keys
+		if usual.name == "smtp2go" && p.getenv("SMTP2GO_API_KEY") != "" {
+			keys = []string{"api_key"}
+		}
+		for _, key := range keys {
 			variable := usual.prefix + strings.ToUpper(key)
 			lines = append(lines, "  "+key+": ${"+variable+"}")
 			if p.getenv(variable) == "" {

@@ -61,6 +61,14 @@ var protocols = []protocol{
 		name: "ses", providerType: "ses", build: newSES,
 		webhook: newSNSWebhook, fates: []fate{bounces, softBounces, defers, complains},
 	},
+	{
+		name: "smtp2go-api", providerType: "smtp2go", build: newSMTP2GOAPI,
+		webhook: newSMTP2GOWebhook, fates: []fate{bounces, softBounces, complains, unsubscribes, drops},
+	},
+	{
+		name: "resend", providerType: "resend", build: newResend,
+		webhook: newResendWebhook, fates: []fate{bounces, softBounces, defers, complains},
+	},
 	{name: "relay", providerType: "smtp", build: newRelay},
 }
 

@@ -72,16 +72,7 @@ func compose(req providers.Request, notes httpcall.Notes, o options) (*draft, er
 }
 
 func (d *draft) personalization(req providers.Request) *mail.Personalization {
-	d.lists = d.notes.Recipients(req)
-	switch {
-	case len(d.lists[email.To]) > 0:
-	case len(d.lists[email.Cc]) == 0: // Fit allows one Bcc, who is shown to nobody else
-		d.lists[email.To], d.lists[email.Bcc] = d.lists[email.Bcc], nil
-		d.notes.Add("the only recipient was shown in To, because SendGrid needs a To")
-	default:
-		d.lists[email.To], d.lists[email.Cc] = d.lists[email.Cc], nil
-		d.notes.Add("Cc was sent as To, because SendGrid needs a To")
-	}
+	d.lists = d.notes.RecipientsWithTo(req, "SendGrid")
 	return &mail.Personalization{To: d.list(email.To), CC: d.list(email.Cc), BCC: d.list(email.Bcc)}
 }
 

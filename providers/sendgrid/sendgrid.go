@@ -6,10 +6,10 @@
 package sendgrid
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/sendgrid/rest"
@@ -70,11 +70,8 @@ func (s *sender) Fit(shape email.Shape) error {
 		return fmt.Errorf("takes only messages under %d MB", maxMegabytes)
 	case shape.PunctuatedContentID: // changing it would break the HTML that refers to it
 		return errors.New("cannot carry a comma or semicolon in a content id")
-	case shape.Raw && len(shape.Recipients) == 1: // mail with no To header; see personalization
-	case !slices.ContainsFunc(shape.Recipients, func(r email.Recipient) bool { return r.Kind != email.Bcc }):
-		return errors.New("needs a To or Cc recipient, and cannot send to Bcc alone")
 	}
-	return httpcall.FitFields(shape, scope)
+	return cmp.Or(httpcall.FitTo(shape), httpcall.FitFields(shape, scope))
 }
 
 func (s *sender) Send(ctx context.Context, req providers.Request) providers.Result {

@@ -38,7 +38,10 @@ var eventTypes = map[string]providers.EventType{
 // the mail. So no error quotes the body.
 type eventParser struct{}
 
-func (sender) NewEventParser(verificationKey string) (providers.EventParser, error) {
+// reporter makes either transport a providers.Reporter.
+type reporter struct{}
+
+func (reporter) NewEventParser(verificationKey string) (providers.EventParser, error) {
 	return eventread.Unsigned(eventParser{}, verificationKey)
 }
 

@@ -1,5 +1,6 @@
-// Package smtp2go sends through SMTP2GO's relay. It takes the settings of
-// package smtp, and needs only a username and a password.
+// Package smtp2go sends through SMTP2GO: over HTTPS if it is given an API key, and
+// else through the relay, with the settings of package smtp. Events are the same
+// for both.
 package smtp2go
 
 import (
@@ -7,21 +8,45 @@ import (
 	"github.com/mailover/mailover/providers/internal/smtpcall"
 )
 
-// sender is an SMTP relay that also reports events.
-type sender struct{ *smtpcall.Sender }
+// maxBytes bounds a message at the relay, and a request to the API.
+const maxBytes = 50_000_000
+
+// relay is an SMTP relay that also reports events.
+type relay struct {
+	*smtpcall.Sender
+	reporter
+}
 
 // New returns a sender for SMTP2GO. It uses no network. The sender is also an
-// io.Closer, a providers.Sizer and a providers.Reporter.
+// io.Closer, a providers.Checker and a providers.Reporter.
 func New(settings providers.Settings) (providers.Sender, error) {
-	relay, err := smtpcall.New(settings, smtpcall.Service{
+	var o struct {
+		API      apiOptions `yaml:",inline"`
+		Username string     `yaml:"username"`
+		Password string     `yaml:"password"`
+	}
+	err := settings.Decode(&o)
+	switch login := o.Username != "" || o.Password != ""; {
+	case o.API.APIKey != "" && login:
+		return nil, settings.Invalid("api_key", "is for HTTPS, and username and password are for SMTP; keep one or the other")
+	case o.API == apiOptions{} || login:
+		return newRelay(settings) // it has keys of its own, and judges them
+	case err != nil:
+		return nil, err
+	}
+	return newAPI(settings, o.API)
+}
+
+func newRelay(settings providers.Settings) (providers.Sender, error) {
+	sender, err := smtpcall.New(settings, smtpcall.Service{
 		Host:        "mail.smtp2go.com",
 		Port:        2525,
-		Login:       "use an SMTP user from SMTP2GO's dashboard, not your own login or an API key",
-		MaxSize:     50_000_000,
+		Login:       "use an SMTP user from SMTP2GO's dashboard, not your own login, or else set api_key alone",
+		MaxSize:     maxBytes,
 		Concurrency: 10,
 	})
 	if err != nil {
 		return nil, err
 	}
-	return sender{relay}, nil
+	return relay{Sender: sender}, nil
 }

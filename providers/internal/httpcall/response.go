@@ -114,6 +114,9 @@ func retryAfter(value string) time.Duration {
 	return 0
 }
 
+// Seconds returns the wait in a header that has the form of Retry-After, or 0.
+func (r Response) Seconds(header string) time.Duration { return retryAfter(r.Header.Get(header)) }
+
 // Until returns the wait for a time that a provider named: nothing if it has
 // passed, and a day at most.
 func Until(t time.Time) time.Duration {

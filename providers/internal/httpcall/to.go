@@ -1,0 +1,56 @@
+package httpcall
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/mailover/mailover/email"
+	"github.com/mailover/mailover/providers"
+)
+
+// FitTo returns why a provider that needs a To cannot carry a message, or nil.
+// Mail that arrived as MIME often has no To header, and may have one recipient in Bcc.
+func FitTo(shape email.Shape) error {
+	shown := func(r email.Recipient) bool { return r.Kind != email.Bcc }
+	if slices.ContainsFunc(shape.Recipients, shown) || shape.Raw && len(shape.Recipients) == 1 {
+		return nil
+	}
+	return errors.New("needs a To or Cc recipient, and cannot send to Bcc alone")
+}
+
+// RecipientsWithTo is Recipients for a request that has passed FitTo.
+func (n *Notes) RecipientsWithTo(req providers.Request, provider string) map[email.Kind][]email.Address {
+	lists := n.Recipients(req)
+	switch {
+	case len(lists[email.To]) > 0:
+	case len(lists[email.Cc]) == 0: // the one Bcc is shown to nobody else
+		lists[email.To], lists[email.Bcc] = lists[email.Bcc], nil
+		n.Add("the only recipient was shown in To, because %s needs a To", provider)
+	default:
+		lists[email.To], lists[email.Cc] = lists[email.Cc], nil
+		n.Add("Cc was sent as To, because %s needs a To", provider)
+	}
+	return lists
+}
+
+// CountByKind returns how many recipients each list of RecipientsWithTo will have,
+// but for a lone Bcc.
+func CountByKind(recipients []email.Recipient) map[email.Kind]int {
+	counts := map[email.Kind]int{}
+	for _, r := range recipients {
+		counts[r.Kind]++
+	}
+	if counts[email.To] == 0 {
+		counts[email.To], counts[email.Cc] = counts[email.Cc], 0
+	}
+	return counts
+}
+
+// Mailboxes returns each address as it would stand in a header.
+func Mailboxes(list []email.Address) []string {
+	var mailboxes []string
+	for _, a := range list {
+		mailboxes = append(mailboxes, a.String())
+	}
+	return mailboxes
+}
