@@ -22,6 +22,13 @@ func (g *gateway) initialize(flags ...string) {
 	equal(g.t, "mode", info.Mode(), fs.FileMode(0o600))
 }
 
+func TestInitPrefersSMTP2GOsKey(t *testing.T) {
+	t.Parallel()
+	s := newShell(t)
+	s.env["SMTP2GO_API_KEY"] = "api-1"
+	contains(t, s.cli("init"), "It sends through smtp2go;")
+}
+
 func TestInitEnablesTheProvidersWhoseVariablesAreSet(t *testing.T) {
 	t.Parallel()
 	g := newGateway(t, "azure")

@@ -80,7 +80,8 @@ type Sandbox struct {
 // Start starts the stand-ins for SendGrid, SMTP2GO and Azure.
 func Start() (*Sandbox, error) { return StartOnly("sendgrid", "smtp2go", "azure") }
 
-// StartOnly starts the named stand-ins. Beside those of Start there is "relay",
+// StartOnly starts the named stand-ins. Beside those of Start there is one for each
+// other type of provider, "smtp2go-api" for SMTP2GO over HTTP, and "relay",
 // a plain SMTP server with implicit TLS that offers only AUTH LOGIN.
 func StartOnly(names ...string) (*Sandbox, error) {
 	b := &Sandbox{}

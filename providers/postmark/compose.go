@@ -70,11 +70,7 @@ func compose(req providers.Request, o options, notes *httpcall.Notes) request {
 }
 
 func joined(list []email.Address) string {
-	written := make([]string, len(list))
-	for i, a := range list {
-		written[i] = a.String()
-	}
-	return strings.Join(written, ", ")
+	return strings.Join(httpcall.Mailboxes(list), ", ")
 }
 
 func headers(m *email.Message) []email.Header {

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/mailover/mailover/email"
+	"github.com/mailover/mailover/internal/sandbox"
 	"github.com/mailover/mailover/providers"
 	"github.com/mailover/mailover/providers/internal/httpcall/calltest"
 	"github.com/mailover/mailover/providers/internal/providertest"
@@ -209,5 +210,26 @@ func TestACheckOnlyListsDomains(t *testing.T) {
 	}
 	if got := open(t, calltest.Stopped()).(providers.Checker).Check(t.Context()); got.Verdict != providers.Broken {
 		t.Errorf("with no connection: %+v", got)
+	}
+}
+
+func TestTheStandInRefusesAKeyThatComesWithAnotherBody(t *testing.T) {
+	box, err := sandbox.StartOnly("resend")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer io.Closer(box).Close()
+	s, err := New(providertest.Settings(box.StandIn("resend").SettingsYAML()))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got := s.(providers.Checker).Check(t.Context()); got.Verdict != providers.Working {
+		t.Errorf("the check gave %+v", got)
+	}
+	s.Send(t.Context(), calltest.Request(t))
+	got := s.Send(t.Context(), calltest.Request(t, calltest.Crowd))
+	calltest.WantReply(t, got.Reply, providers.Reply{Outcome: providers.Unknown, Code: "409", Detail: "invalid_idempotent_request"})
+	if mail := box.Mail(); len(mail) != 1 {
+		t.Errorf("%d mails arrived", len(mail))
 	}
 }
