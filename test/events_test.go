@@ -36,7 +36,7 @@ func (g *gateway) postEvents(path, body string) int {
 
 func TestEachProvidersEventsReachTheTimelineAndTheSuppressionList(t *testing.T) {
 	t.Parallel()
-	for _, name := range []string{"sendgrid", "smtp2go", "azure", "mailgun", "postmark"} {
+	for _, name := range []string{"sendgrid", "smtp2go", "azure", "ses", "mailgun", "postmark"} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			g := startTracked(t, "silent_after: 1h", name)

@@ -23,6 +23,9 @@ func newShell(t *testing.T) *shell {
 	must(t, readSources())
 	return &shell{t: t, dir: t.TempDir(), env: map[string]string{
 		"PATH": os.Getenv("PATH"), "TMPDIR": t.TempDir(), "MAILOVER_LISTEN": "127.0.0.1:0",
+		// No credential chain may find this machine's accounts, or call a metadata service.
+		"AWS_EC2_METADATA_DISABLED": "true", "AWS_CONFIG_FILE": os.DevNull, "AWS_SHARED_CREDENTIALS_FILE": os.DevNull,
+		"AZURE_TOKEN_CREDENTIALS": "EnvironmentCredential",
 	}}
 }
 

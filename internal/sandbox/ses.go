@@ -32,7 +32,7 @@ const (
 
 var (
 	sesAuthorization = regexp.MustCompile(`^AWS4-HMAC-SHA256 Credential=([^/]+)/([^,]+), ?SignedHeaders=([^,]+), ?Signature=(\w+)$`)
-	sesTagText       = regexp.MustCompile(`^[A-Za-z0-9_-]{1,256}$`)
+	sesTagText       = regexp.MustCompile(`^[A-Za-z0-9_-]+$`)
 	// sesBarredFile has a few of the extensions that SES refuses.
 	sesBarredFile = regexp.MustCompile(`(?i)name="?([^";]*\.(?:exe|bat|js|cer|crt|url|tmp))(?:["; \r]|$)`)
 )
@@ -225,7 +225,8 @@ func checkSESLines(raw []byte) *reply {
 func (b *sesBody) readTags(m *Mail) *reply {
 	m.Metadata = make(map[string]string)
 	for _, tag := range b.EmailTags {
-		if !sesTagText.MatchString(tag.Name) || !sesTagText.MatchString(tag.Value) || m.Metadata[tag.Name] != "" {
+		tooLong := max(len(tag.Name), len(tag.Value)) > 256
+		if tooLong || !sesTagText.MatchString(tag.Name) || !sesTagText.MatchString(tag.Value) || m.Metadata[tag.Name] != "" {
 			return sesInvalid("A tag is repeated, or is not 1 to 256 ASCII letters, digits, '_' and '-'.")
 		}
 		m.Metadata[tag.Name] = tag.Value

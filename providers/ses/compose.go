@@ -20,12 +20,15 @@ const (
 	messageIDTag = "mailover_message_id"
 	attemptIDTag = "mailover_attempt_id"
 	maxTags      = 50
+	maxTagBytes  = 256
 
 	// controlPrefix begins the headers that choose a configuration set, tags or an identity.
 	controlPrefix = "X-SES-"
 )
 
-var tagText = regexp.MustCompile(`^[\w-]{1,256}$`)
+var plainName = regexp.MustCompile(`^[\w-]+$`)
+
+func isTagText(text string) bool { return len(text) <= maxTagBytes && plainName.MatchString(text) }
 
 // compose leaves FromEmailAddress and ReplyToAddresses unset, since SES would
 // overwrite the headers with them.
@@ -62,8 +65,8 @@ func tags(req providers.Request, notes *httpcall.Notes) []types.MessageTag {
 	var list []types.MessageTag
 	add := func(name, value string) {
 		switch {
-		case !tagText.MatchString(name) || !tagText.MatchString(value):
-			notes.Add("some tags or metadata were left out: SES takes 1 to 256 letters, digits, - and _")
+		case !isTagText(name) || !isTagText(value):
+			notes.Add("some tags or metadata were left out: SES takes 1 to %d letters, digits, - and _", maxTagBytes)
 		case slices.ContainsFunc(list, func(t types.MessageTag) bool { return strings.EqualFold(*t.Name, name) }):
 			notes.Add("some tags or metadata were left out: SES takes each name once")
 		case len(list) == maxTags:

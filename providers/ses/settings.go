@@ -28,10 +28,7 @@ const (
 
 const regionPattern = `[a-z]{2,4}(?:-[a-z]+)+-\d+`
 
-var (
-	regionName = regexp.MustCompile(`^` + regionPattern + `$`)
-	setName    = regexp.MustCompile(`^[\w-]{1,64}$`)
-)
+var regionName = regexp.MustCompile(`^` + regionPattern + `$`)
 
 type options struct {
 	Region           string `yaml:"region"`
@@ -60,8 +57,8 @@ func readOptions(settings providers.Settings) (options, error) {
 		return o, settings.Invalid("secret_access_key", "is required with access_key_id; set both, or neither to use AWS's usual credentials")
 	case o.AccessKeyID != "" && o.Profile != "":
 		return o, settings.Invalid("profile", "is another way to sign in than access_key_id; remove one of them")
-	case o.ConfigurationSet != "" && !setName.MatchString(o.ConfigurationSet):
-		return o, settings.Invalid("configuration_set", "is not a name; use at most 64 letters, digits, - and _, not the ARN")
+	case o.ConfigurationSet != "" && !plainName.MatchString(o.ConfigurationSet):
+		return o, settings.Invalid("configuration_set", "is not a name; use letters, digits, - and _, not the ARN")
 	case o.URL != "":
 		if o.URL, err = httpcall.BaseURL(o.URL); err != nil {
 			return o, settings.Invalid("url", err.Error())

@@ -22,7 +22,7 @@ import (
 )
 
 var (
-	topicARN   = regexp.MustCompile(`^arn:aws(-cn|-us-gov)?:sns:(` + regionPattern + `):\d{12}:[\w-]{1,256}$`)
+	topicARN   = regexp.MustCompile(`^arn:aws(-cn|-us-gov)?:sns:(` + regionPattern + `):\d{12}:[\w-]+$`)
 	signedWith = map[string]crypto.Hash{"1": crypto.SHA1, "2": crypto.SHA256}
 )
 
