@@ -13,6 +13,11 @@ import (
 // it, one failure at the primary could strand a message behind a full backup.
 const roundPatience = 30 * time.Second
 
+// limitPatience is how long a message with several recipients may hold up its lane
+// while a limit makes room for them all. If it never did, smaller mail could keep
+// it from a busy rate limit for ever.
+const limitPatience = 2 * time.Minute
+
 // choice is the provider to call now, or why there is none.
 type choice struct {
 	option  *option
@@ -21,6 +26,9 @@ type choice struct {
 
 	// roundFailed is set when every usable provider has had its turn.
 	roundFailed bool
+	// outsize is set if a limit that is long in making room for the message may have
+	// some for fewer recipients.
+	outsize bool
 	// changesAt is when the choice may change by itself. It is zero if that takes
 	// an event.
 	changesAt time.Time
@@ -50,6 +58,7 @@ func (p *policy) choose(m *deliverylog.Message, options []option, waitingSince, 
 		if !refusal.Crowded() {
 			continue
 		}
+		c.outsize = c.outsize || len(o.to) > 1 && refusal.Until.After(now.Add(limitPatience))
 
 		patience := p.patience(m, o)
 		overflows := patience != config.Never

@@ -55,6 +55,10 @@ func (p *policy) decide(m *deliverylog.Message, now time.Time, mayCall bool) dec
 	if waitingSince.After(now) {
 		wait.For = m.WaitingFor
 	}
+	// It stays aside until it goes, or a backlog would be refiled back and forth.
+	if aside := wait.Lane + outsizeSuffix; c.outsize || m.Lane == aside {
+		wait.Lane = aside
+	}
 	return decision{[]deliverylog.Step{wait}, c}
 }
 

@@ -121,9 +121,15 @@ func (d *dispatcher) plan(now time.Time) (claims []claim, next time.Time) {
 			next = earlier(next, ln.next)
 		}
 	}
-	order := precedence(d.loop.policy.Load().wantsProbe(now))
-	for len(open) > 0 {
-		ln := slices.MinFunc(open, func(a, b *lane) int { return order(a.due[0], b.due[0]) })
+	p := d.loop.policy.Load()
+	for probing := true; len(open) > 0; {
+		var ln *lane
+		if probing {
+			ln = p.nextProbe(open, now)
+		}
+		if probing = ln != nil; !probing {
+			ln = slices.MinFunc(open, func(a, b *lane) int { return precedence(a.due[0], b.due[0]) })
+		}
 		c, moves := d.consider(ln, now)
 		if moves {
 			claims, ln.due, ln.refused = append(claims, c), ln.due[1:], false
@@ -163,29 +169,12 @@ func (d *dispatcher) consider(ln *lane, now time.Time) (c claim, moves bool) {
 
 // precedence orders messages by urgency, then the least tried first, then by age.
 // Fresh mail comes after mail that is on its way, so that a backlog cannot starve
-// that; budgets keep it from crowding out the fresh. But a probe should be fresh:
-// a message that has failed before may fail through a fault of its own.
-func precedence(probing bool) func(a, b *deliverylog.Message) int {
+// that; budgets keep it from crowding out the fresh.
+func precedence(a, b *deliverylog.Message) int {
 	urgencies := deliverylog.Urgencies()
-	rank := func(m *deliverylog.Message) (urgency, worn int) {
-		urgency, worn = slices.Index(urgencies, m.Urgency), wear(m)
-		if worn == 0 && !probing {
-			worn = maxWear + 1
-		}
-		return urgency, worn
-	}
-	return func(a, b *deliverylog.Message) int {
-		aUrgency, aWorn := rank(a)
-		bUrgency, bWorn := rank(b)
-		return cmp.Or(cmp.Compare(aUrgency, bUrgency), cmp.Compare(aWorn, bWorn), a.DueAt.Compare(b.DueAt), cmp.Compare(a.ID, b.ID))
-	}
-}
-
-func (p *policy) wantsProbe(now time.Time) bool {
-	for _, provider := range p.providers {
-		if provider.guard.WantsProbe(now) {
-			return true
-		}
-	}
-	return false
+	worn := func(m *deliverylog.Message) int { return cmp.Or(wear(m), maxWear+1) }
+	return cmp.Or(
+		cmp.Compare(slices.Index(urgencies, a.Urgency), slices.Index(urgencies, b.Urgency)),
+		cmp.Compare(worn(a), worn(b)), a.DueAt.Compare(b.DueAt), cmp.Compare(a.ID, b.ID),
+	)
 }

@@ -236,3 +236,86 @@ func TestBadMessagesAreHeldToTheRetryBudget(t *testing.T) {
 		equal(t, "queued", g.Queued(), 100)
 	})
 }
+
+func TestUrgentMailThatAlwaysFailsIsNotTheProbe(t *testing.T) {
+	scenario(t, func(_ *testing.T, g *gateway) {
+		g.cfg.Priority = config.InOrder("a")
+		g.a.set(func(ctx context.Context, r providers.Request) providers.Result {
+			if r.Message.Subject == "bad" {
+				return down(ctx, r)
+			}
+			return accepted
+		})
+		for range 5 {
+			g.submit(subject("bad"), urgency(deliverylog.High))
+		}
+		id := g.submit()
+		pass(5 * time.Second)
+		g.expect(id, "a:accepted → sent")
+	})
+}
+
+func TestStandbyThatAwaitsAProbeLeavesTheOrderAlone(t *testing.T) {
+	scenario(t, func(t *testing.T, g *gateway) {
+		g.cfg.Priority = config.InOrder("a", "b")
+		g.provider("a", concurrency(1))
+		g.b.set(answer(reply(providers.AccountError, "401")))
+		g.submit(func(s *deliverylog.Submission) { s.Via = "b" }, expiresIn(time.Second))
+		pass(5 * time.Second)
+		equal(t, "the standby's circuit", g.status("b").Circuit, CircuitHalfOpen)
+
+		g.cfg.Priority = config.InOrder("a")
+		g.reload()
+		g.a.set(down)
+		id := g.submit()
+		g.a.set(answerAfter(time.Second, accepted))
+		g.submitMany(20)
+		pass(2 * time.Second)
+		g.expect(id, "a:unavailable a:accepted → sent")
+	})
+}
+
+func TestMailTooLargeForWhatIsLeftOfALimitLetsSmallerMailPass(t *testing.T) {
+	for _, period := range []config.Period{config.Hour, config.Day} {
+		t.Run(string(period), func(t *testing.T) {
+			scenario(t, func(_ *testing.T, g *gateway) {
+				g.cfg.Priority = config.InOrder("a")
+				g.provider("a", limit(4, period))
+				g.submit()
+				large := g.submit(to("ann@example.com", "bo@example.com", "cy@example.com", "di@example.com"), expiresIn(48*time.Hour))
+				g.expect(g.submit(to("ann@example.com", "bo@example.com")), "a:accepted → sent")
+				g.expect(g.submit(), "a:accepted → sent")
+				pass(24 * time.Hour)
+				g.expect(large, "a:accepted → sent")
+			})
+		})
+	}
+}
+
+func TestSmallMailCannotKeepLargerMailFromARateLimit(t *testing.T) {
+	scenario(t, func(_ *testing.T, g *gateway) {
+		g.cfg.Priority = config.InOrder("a")
+		g.provider("a", limit(2, config.Minute))
+		g.submit()
+		large := g.submit(to("ann@example.com", "bo@example.com"))
+		pass(30 * time.Second)
+		g.submitMany(10)
+		pass(30 * time.Second)
+		g.expect(large, "a:accepted → sent")
+	})
+}
+
+func TestRaisedLimitFreesMailBehindAMessageThatStillExceedsIt(t *testing.T) {
+	scenario(t, func(t *testing.T, g *gateway) {
+		g.cfg.Priority = config.InOrder("a", "b")
+		g.provider("b", limit(1, config.Day))
+		g.start()
+		_, err := g.SetPaused(t.Context(), "a", true)
+		g.must(err)
+		g.submit(to("ann@example.com", "bo@example.com", "cy@example.com"))
+		id := g.submit(to("ann@example.com", "bo@example.com"))
+		g.provider("b", limit(2, config.Day))
+		g.reload()
+		g.expect(id, "(a paused) b:accepted → sent")
+	})
+}

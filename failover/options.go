@@ -97,6 +97,10 @@ func (o *option) ask(m *deliverylog.Message) guard.Ask {
 // needs no provider, so it must not wait behind mail that does.
 const confirmationLane deliverylog.Lane = "confirmation"
 
+// outsizeSuffix marks the lane in which mail that has too many recipients for what
+// is left of a limit lets smaller mail pass.
+const outsizeSuffix deliverylog.Lane = " outsize"
+
 // laneOf names all that decides whether a message can go now, so that in one lane
 // nothing can go if the first cannot. It leaves out the order of the providers:
 // a change of priority moves no mail.

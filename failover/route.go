@@ -87,7 +87,7 @@ func rulesDigest(cfg *config.Config) string {
 		shared(route.Priority)
 	}
 	for _, name := range slices.Sorted(maps.Keys(cfg.Providers)) {
-		fmt.Fprintln(digest, name, cfg.Providers[name].Type, cfg.Providers[name].Senders)
+		fmt.Fprintln(digest, name, cfg.Providers[name].Type, cfg.Providers[name].Senders, cfg.Providers[name].Limits)
 	}
 	for _, name := range slices.Sorted(maps.Keys(cfg.Clients)) {
 		if from := cfg.Clients[name].From; len(from) > 0 {
