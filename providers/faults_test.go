@@ -155,21 +155,25 @@ func TestStalePooledConnectionCostsNothing(t *testing.T) {
 	})
 }
 
+const wrongSecret = "V3JvbmdTZWNyZXRXcm9uZ1NlY3JldA=="
+
+// connectWith puts another credential in place of the stand-in's.
+func (r *rig) connectWith(secret string) {
+	right := r.provider.Settings()[r.secretKey]
+	if endpoint, _, ok := strings.Cut(right, "accesskey="); ok {
+		secret = endpoint + "accesskey=" + secret
+	}
+	r.connect(strings.Replace(r.provider.SettingsYAML(), right, secret, 1))
+}
+
 func TestWrongCredentialIsAnAccountErrorThatKeepsTheSecret(t *testing.T) {
 	eachAdapter(t, func(t *testing.T, r *rig) {
-		const secret = "V3JvbmdTZWNyZXRXcm9uZ1NlY3JldA=="
-		right := r.provider.Settings()[r.secretKey]
-		wrong := secret
-		if endpoint, _, ok := strings.Cut(right, "accesskey="); ok {
-			wrong = endpoint + "accesskey=" + secret
-		}
-		r.connect(strings.Replace(r.provider.SettingsYAML(), right, wrong, 1))
-
+		r.connectWith(wrongSecret)
 		got := r.send(newRequest(t))
 		if got.Outcome != providers.AccountError || got.Code == "" || got.Detail == "" {
 			t.Errorf("got %+v, want an account error in the provider's words", got.Reply)
 		}
-		for _, form := range []string{secret, "WrongSecret", base64.StdEncoding.EncodeToString([]byte(secret))} {
+		for _, form := range []string{wrongSecret, "WrongSecret", base64.StdEncoding.EncodeToString([]byte(wrongSecret))} {
 			if strings.Contains(fmt.Sprintf("%+v", got), form) {
 				t.Errorf("the secret is in %+v", got)
 			}

@@ -33,6 +33,7 @@ func newSendGrid(s *StandIn) (server, error) {
 	routes := http.NewServeMux()
 	routes.Handle("POST /v3/mail/send", s.sendRoute(sendGrid{}, sendGridMaxBytes))
 	routes.Handle("/v3/mail/send", sendGridError(http.StatusMethodNotAllowed, "", "method not allowed"))
+	routes.Handle("GET /v3/scopes", s.sendGridScopes())
 	routes.Handle("/", sendGridError(http.StatusNotFound, "", "not found"))
 	return s.httpServer(routes, map[string]string{"api_key": sendGridKey, "url": s.url()}), nil
 }
@@ -79,7 +80,7 @@ func (sendGrid) accept(c *call, _ request, m Mail) *reply {
 func (sendGrid) read(r request) (Mail, *reply) {
 	switch {
 	case r.Header.Get("Authorization") != "Bearer "+sendGridKey:
-		return Mail{}, sendGridError(http.StatusUnauthorized, "", "The provided authorization grant is invalid, expired, or revoked")
+		return Mail{}, sendGridBadKey()
 	case r.tooLarge:
 		return Mail{}, sendGridError(http.StatusRequestEntityTooLarge, "", "The request is too large.")
 	case !r.isJSON():

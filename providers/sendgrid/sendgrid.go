@@ -41,7 +41,7 @@ type sender struct {
 }
 
 // New returns a Sender for one SendGrid account. It also implements
-// providers.Reporter and io.Closer.
+// providers.Reporter, providers.Checker and io.Closer.
 func New(settings providers.Settings) (providers.Sender, error) {
 	o := options{URL: defaultURL}
 	if err := settings.Decode(&o); err != nil {

@@ -8,7 +8,7 @@ import (
 )
 
 // New returns a sender for the relay that the settings name. It uses no
-// network. The sender is also an io.Closer and a providers.Sizer.
+// network. The sender is also an io.Closer, a providers.Sizer and a providers.Checker.
 func New(settings providers.Settings) (providers.Sender, error) {
 	relay, err := smtpcall.New(settings, smtpcall.Service{Port: 587, Concurrency: 16})
 	if err != nil {

@@ -16,7 +16,7 @@ import (
 	"github.com/mailover/mailover/providers"
 )
 
-// Sender implements providers.Sender, providers.Sizer and io.Closer.
+// Sender implements providers.Sender, providers.Sizer, providers.Checker and io.Closer.
 type Sender struct {
 	service Service
 	options options

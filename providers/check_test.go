@@ -1,0 +1,60 @@
+package providers_test
+
+import (
+	"context"
+	"encoding/base64"
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/mailover/mailover/internal/sandbox"
+	"github.com/mailover/mailover/providers"
+)
+
+// expectVerdict also holds the check to sending no mail, and to saying what to do.
+func (r *rig) expectVerdict(want providers.Verdict, secrets ...string) {
+	r.t.Helper()
+	checker, ok := r.sender.(providers.Checker)
+	if !ok {
+		r.t.Skip("the adapter has no check")
+	}
+	ctx, cancel := context.WithTimeout(r.t.Context(), patience)
+	defer cancel()
+	got := checker.Check(ctx)
+	if got.Verdict != want || got.Detail == "" || (got.Remedy == "") != (want == providers.Working) {
+		r.t.Errorf("got %+v, want verdict %d with a detail, and a remedy unless it works", got, want)
+	}
+	if taken := r.provider.Counts().Taken; taken > 0 {
+		r.t.Errorf("the check sent %d mails", taken)
+	}
+	right := r.provider.Settings()[r.secretKey]
+	if _, key, ok := strings.Cut(right, "accesskey="); ok {
+		right = key
+	}
+	for _, secret := range append(secrets, right) {
+		if text := fmt.Sprint(got); strings.Contains(text, secret) || strings.Contains(text, base64.StdEncoding.EncodeToString([]byte(secret))) {
+			r.t.Errorf("a secret is in %+v", got)
+		}
+	}
+}
+
+func TestACheckPassesGoodCredentialsAndLeavesTheSenderUsable(t *testing.T) {
+	eachAdapter(t, func(t *testing.T, r *rig) {
+		r.expectVerdict(providers.Working)
+		r.deliver(newRequest(t))
+	})
+}
+
+func TestACheckFailsWrongCredentials(t *testing.T) {
+	eachAdapter(t, func(_ *testing.T, r *rig) {
+		r.connectWith(wrongSecret)
+		r.expectVerdict(providers.Broken, wrongSecret, "WrongSecret")
+	})
+}
+
+func TestACheckFailsAProviderThatRefusesConnections(t *testing.T) {
+	eachAdapter(t, func(_ *testing.T, r *rig) {
+		r.setFault(sandbox.Refuse, 0)
+		r.expectVerdict(providers.Broken)
+	})
+}
