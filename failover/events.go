@@ -33,7 +33,9 @@ func (l *Loop) EventSource(provider string) (EventSource, bool) {
 	return EventSource{Secret: p.Events.Secret, Parser: p.parser}, true
 }
 
-func newEventParser(settings config.Provider, sender providers.Sender) (providers.EventParser, error) {
+// NewEventParser returns the parser for a provider's events, or nil if they are not
+// set up. It uses no network, and its error is one that New and Reload would return.
+func NewEventParser(settings config.Provider, sender providers.Sender) (providers.EventParser, error) {
 	if settings.Events == nil {
 		return nil, nil
 	}

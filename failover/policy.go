@@ -105,7 +105,7 @@ func (l *Loop) prepare(ctx context.Context, settings config.Provider, old *provi
 		return nil, err
 	}
 	// An adapter that is dropped here has opened no connection yet.
-	if p.parser, err = newEventParser(settings, p.sender); err != nil {
+	if p.parser, err = NewEventParser(settings, p.sender); err != nil {
 		return nil, err
 	}
 	if sizer, ok := p.sender.(providers.Sizer); ok {

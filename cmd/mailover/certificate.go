@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"log/slog"
 	"sync"
@@ -14,6 +15,16 @@ import (
 // certificateMaxAge is how long handshakes use a certificate before its files
 // are read again.
 const certificateMaxAge = time.Second
+
+// listenersTLS reads the certificates of the HTTP and the SMTP listeners.
+func listenersTLS(cfg *config.Config, logger *slog.Logger) (https, smtp *tls.Config, err error) {
+	https, err = serverTLS(cfg.TLS, "tls", logger)
+	if cfg.Submission.TLS == cfg.TLS {
+		return https, https, err
+	}
+	smtp, smtpErr := serverTLS(cfg.Submission.TLS, "submission.tls", logger)
+	return https, smtp, errors.Join(err, smtpErr)
+}
 
 // serverTLS returns settings for any TLS listener, which follow the renewal of
 // its certificate, or nil for no files. key is where the configuration names them.

@@ -59,8 +59,9 @@ and set its variables.
 `
 
 	nextSteps = `
-Start the gateway:
+Test the providers' credentials, and start the gateway:
 
+  %[1]s check%[2]s
   %[1]s serve%[2]s
 
 Then, in another terminal:

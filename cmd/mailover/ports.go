@@ -25,15 +25,11 @@ type ports struct {
 // open listens on every address of the configuration. After an error, close
 // closes those that it had opened.
 func (p *ports) open(cfg *config.Config, sandbox bool, logger *slog.Logger) error {
-	https, err := serverTLS(cfg.TLS, "tls", logger)
+	https, smtp, err := listenersTLS(cfg, logger)
 	if err != nil {
 		return err
 	}
-	if p.smtp.TLS = https; cfg.Submission.TLS != cfg.TLS {
-		if p.smtp.TLS, err = serverTLS(cfg.Submission.TLS, "submission.tls", logger); err != nil {
-			return err
-		}
-	}
+	p.smtp.TLS = smtp
 	if p.api, err = listen(cfg.Listen, "--listen or "+listenVariable, https); err != nil {
 		return err
 	}

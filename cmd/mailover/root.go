@@ -42,7 +42,7 @@ To try it with no account:  mailover serve --sandbox`,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	},
-		p.serveCommand(), p.initCommand(), p.sendCommand(), p.messagesCommand(),
+		p.serveCommand(), p.initCommand(), p.checkCommand(), p.sendCommand(), p.messagesCommand(),
 		p.logsCommand(), p.providersCommand(), p.suppressionsCommand(), p.webhooksCommand(), p.sandboxCommand(), p.versionCommand(),
 	)
 	root.SetVersionTemplate("{{.Version}}\n")

@@ -1,0 +1,190 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mailover/mailover/config"
+	"github.com/mailover/mailover/email"
+	"github.com/mailover/mailover/internal/check"
+)
+
+type checkFlags struct {
+	config                string
+	offline, strict, json bool
+	domains, selectors    []string
+	dns, sendTo, from     string
+}
+
+func (p *process) checkCommand() *cobra.Command {
+	var f checkFlags
+	cmd := &cobra.Command{
+		Use:   "check",
+		Short: "Find out whether the backup will work",
+		Long: `Validate the configuration, look for mail that has no backup, and test each
+provider's credentials. It needs no running gateway, leaves the database alone, and
+sends no mail without --send-to. It exits 1 if it finds an error.`,
+		Example: `  mailover check --offline --strict
+  mailover check --domain example.com --selector smtp2go=s123456
+  mailover check --send-to you@example.com --from shop@example.com`,
+		Args: takes(0),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if err := refuseCheckFlags(cmd, f.offline); err != nil {
+				return err
+			}
+			return p.check(cmd.Context(), f)
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringVarP(&f.config, "config", "c", "", "the configuration `file` (default "+defaultConfigFile+", if there is one)")
+	flags.BoolVar(&f.offline, "offline", false, "check the configuration alone, and use no network")
+	flags.BoolVar(&f.strict, "strict", false, "exit 1 for warnings too")
+	flags.BoolVar(&f.json, "json", false, "print the report as JSON")
+	flags.StringSliceVar(&f.domains, "domain", nil, "read the DMARC, SPF and DKIM records of this sending `domain` (repeatable)")
+	flags.StringSliceVar(&f.selectors, "selector", nil, "look for a DKIM key at this `selector`, or at PROVIDER=SELECTOR (repeatable)")
+	flags.StringVar(&f.dns, "dns", "", "ask the DNS server at this `host:port` for those records")
+	flags.StringVar(&f.sendTo, "send-to", "", "send one real message through each provider to this `address`")
+	flags.StringVar(&f.from, "from", "", "the sender's `address` for --send-to, unless the configuration names just one")
+	return cmd
+}
+
+// refuseCheckFlags keeps a flag that would do nothing from passing for a check that was made.
+func refuseCheckFlags(cmd *cobra.Command, offline bool) error {
+	flags := cmd.Flags()
+	for _, name := range []string{"config", "domain", "selector", "dns", "send-to", "from"} {
+		needs := map[string]string{"selector": "domain", "dns": "domain", "from": "send-to"}[name]
+		switch {
+		case !flags.Changed(name):
+		case strings.Trim(flags.Lookup(name).Value.String(), "[] ") == "":
+			return usagef("--%s is empty; give it a value, or leave the flag out", name)
+		case offline && name != "config":
+			return usagef("--%s needs the network; leave it out, or --offline", name)
+		case needs != "" && !flags.Changed(needs):
+			return usagef("--%s does nothing without --%s", name, needs)
+		}
+	}
+	return nil
+}
+
+func (p *process) check(ctx context.Context, f checkFlags) error {
+	var report check.Report
+	if cfg, err := (serveFlags{config: f.config}).loader(p.env, nil)(); err != nil {
+		report = check.Unreadable(err)
+	} else if options, err := f.options(cfg); err != nil {
+		return err
+	} else {
+		report = check.Run(ctx, options)
+	}
+
+	if !f.json {
+		printReport(p.stdout, report)
+	} else if err := printJSON(p.stdout, report); err != nil {
+		return err
+	}
+	switch {
+	case report.Errors > 0:
+		return errors.New("the check failed")
+	case report.Warnings > 0 && f.strict:
+		return errors.New("the check failed, because --strict allows no warning")
+	}
+	return nil
+}
+
+func (f checkFlags) options(cfg *config.Config) (o check.Options, err error) {
+	o = check.Options{
+		Config: cfg, Offline: f.offline, Resolver: net.DefaultResolver, NewSender: newVettedSender,
+		Habits: func(providerType string) check.Habits { return providerTypes[providerType].habits },
+	}
+	_, _, o.Refusals = listenersTLS(cfg, slog.New(slog.DiscardHandler))
+
+	for _, text := range f.domains {
+		domain, err := check.ParseDomain(text)
+		if err != nil {
+			return o, usagef("--domain: %w", err)
+		}
+		if !slices.Contains(o.Domains, domain) {
+			o.Domains = append(o.Domains, domain)
+		}
+	}
+	for _, text := range f.selectors {
+		selector, err := check.ParseSelector(text, cfg)
+		if err != nil {
+			return o, usagef("--selector: %w", err)
+		}
+		o.Selectors = append(o.Selectors, selector)
+	}
+	if f.dns != "" {
+		if o.Resolver, err = check.NewResolver(f.dns); err != nil {
+			return o, usagef("--dns: %w", err)
+		}
+	}
+	if f.sendTo != "" {
+		o.Trial, err = f.trial(cfg)
+	}
+	return o, err
+}
+
+func (f checkFlags) trial(cfg *config.Config) (*check.Trial, error) {
+	to, err := email.ParseAddress(f.sendTo)
+	if err != nil {
+		return nil, usagef("--send-to %w", err)
+	}
+	if f.from == "" {
+		var plain bool
+		if f.from, plain = check.OnlySender(cfg); !plain {
+			return nil, usagef("--send-to needs --from, since the configuration does not name just one sender")
+		}
+	}
+	from, err := email.ParseAddress(f.from)
+	if err != nil {
+		return nil, usagef("--from %w", err)
+	}
+	return &check.Trial{From: from, To: to}, nil
+}
+
+var topicHeadings = map[check.Topic]string{
+	check.ConfigTopic:      "Configuration",
+	check.FailoverTopic:    "Failover",
+	check.CredentialsTopic: "Credentials",
+	check.DomainTopic:      "Domain",
+	check.TrialTopic:       "Test message",
+}
+
+// printReport gives each finding a line under its heading, and its remedy the next.
+func printReport(w io.Writer, report check.Report) {
+	heading := func(f check.Finding) string { return join(" ", topicHeadings[f.Topic], f.Domain) }
+	widths := map[string]int{}
+	for _, f := range report.Findings {
+		if f.Subject != "" {
+			widths[heading(f)] = max(widths[heading(f)], len([]rune(f.Subject))+2)
+		}
+	}
+	for i, f := range report.Findings {
+		if i == 0 || heading(f) != heading(report.Findings[i-1]) {
+			if i > 0 {
+				fmt.Fprintln(w)
+			}
+			printLine(w, "%s", heading(f))
+		}
+		printLine(w, "  %-9s%-*s%s", f.Level, widths[heading(f)], f.Subject, f.Detail)
+		if f.Remedy != "" {
+			printLine(w, "  %-9s%*s→ %s", "", widths[heading(f)], "", f.Remedy)
+		}
+	}
+	fmt.Fprintf(w, "\n%s, %s.\n", counted(report.Errors, "error"), counted(report.Warnings, "warning"))
+}
+
+func counted(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}

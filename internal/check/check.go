@@ -1,0 +1,131 @@
+// Package check finds out, before it is needed, whether a configuration can fail
+// over: whether mail has a second provider, whether each provider takes its
+// credentials, and what a sending domain publishes.
+//
+// It needs no gateway and no database, and sends mail only when given an address.
+// What it cannot tell it reports as such, never as good or as absent.
+package check
+
+import (
+	"context"
+	"io"
+	"maps"
+	"net"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/mailover/mailover/config"
+	"github.com/mailover/mailover/providers"
+)
+
+// Habits is what holds for every account at one type of provider.
+type Habits struct {
+	// Selectors are its usual DKIM selectors. It has none if each account gets its own.
+	Selectors []string
+	// SPF is the domain that an SPF record includes for it.
+	SPF string
+	// NeedsSPF is set if its envelope sender is at the sending domain itself.
+	NeedsSPF bool
+	// Limits are those that an account starts with, where they are low.
+	Limits []config.Limit
+}
+
+// Options say what to check.
+type Options struct {
+	Config *config.Config
+	// Refusals is what else keeps a gateway from starting with Config.
+	Refusals error
+	// NewSender uses no network. Its error is one that would stop a gateway.
+	NewSender func(config.Provider) (providers.Sender, error)
+	Habits    func(providerType string) Habits
+
+	// Offline leaves out all that needs the network.
+	Offline   bool
+	Domains   []string // as ParseDomain returns them
+	Selectors []Selector
+	Resolver  *net.Resolver
+	// Trial, unless it is nil, is sent through each provider.
+	Trial *Trial
+}
+
+// provider is a configured provider. Its sender is nil if its settings are wrong.
+type provider struct {
+	config.Provider
+	Habits
+	sender providers.Sender
+}
+
+// Run makes every check that the options ask for. Each call that it makes has a deadline.
+func Run(ctx context.Context, o Options) Report {
+	var all []provider
+	faults := refusals(o.Refusals)
+	for _, name := range providerOrder(o.Config) {
+		settings := o.Config.Providers[name]
+		sender, err := o.NewSender(settings)
+		if closer, ok := sender.(io.Closer); ok {
+			defer closer.Close()
+		}
+		faults = append(faults, refusals(err)...)
+		all = append(all, provider{settings, o.Habits(settings.Type), sender})
+	}
+
+	var r Report
+	if len(faults) == 0 {
+		faults = append(faults, found(OK, o.Config.Path, "the configuration is valid"))
+	}
+	r.add(ConfigTopic, "", append(faults, databaseFolder(o.Config.Database)...))
+	r.add(FailoverTopic, "", failover(o.Config, all))
+	if o.Offline {
+		return r
+	}
+
+	usable := slices.DeleteFunc(slices.Clone(all), func(p provider) bool { return p.sender == nil })
+	r.add(CredentialsTopic, "", sideBySide(usable, func(p provider) []Finding { return []Finding{p.credentials(ctx)} }))
+	for _, name := range o.Domains {
+		r.add(DomainTopic, name, newDomain(name, all, o).check(ctx))
+	}
+	if o.Trial != nil {
+		r.add(TrialTopic, "", o.Trial.send(ctx, usable, o.Config.AllowedRecipients))
+	}
+	return r
+}
+
+// databaseFolder only warns, since the check may run on another machine than the gateway.
+func databaseFolder(database string) []Finding {
+	folder := filepath.Dir(database)
+	if info, err := os.Stat(folder); strings.Contains(database, "://") || err == nil && info.IsDir() {
+		return nil
+	}
+	return []Finding{found(Warning, "database", "there is no folder %s here, and the gateway will not start without it", folder).
+		mend("create it, or set database to a file in a folder that exists")}
+}
+
+// providerOrder puts the main priority first, and the others by name.
+func providerOrder(cfg *config.Config) []string {
+	return distinct(slices.Concat(cfg.Priority.Names(), slices.Sorted(maps.Keys(cfg.Providers))))
+}
+
+// sideBySide examines all the items at once, and keeps the results in their order.
+func sideBySide[T, R any](items []T, examine func(T) []R) []R {
+	results := make([][]R, len(items))
+	var running sync.WaitGroup
+	for i, item := range items {
+		running.Go(func() { results[i] = examine(item) })
+	}
+	running.Wait()
+	return slices.Concat(results...)
+}
+
+// distinct keeps the first of each value.
+func distinct[T comparable](values []T) (kept []T) {
+	seen := map[T]bool{}
+	for _, value := range values {
+		if !seen[value] {
+			seen[value], kept = true, append(kept, value)
+		}
+	}
+	return kept
+}

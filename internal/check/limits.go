@@ -1,0 +1,84 @@
+package check
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"github.com/mailover/mailover/config"
+)
+
+const (
+	// farBelow is the share of the primary's limits under which a backup is too small.
+	farBelow = 0.25
+	// smallDay is the recipients a day under which it is too small for a primary with none.
+	smallDay = 10_000
+)
+
+// capacities compares each backup with the provider that gets most of a path's mail.
+func capacities(paths []path, all []provider) (findings []Finding) {
+	for _, p := range paths {
+		heaviest := slices.MaxFunc(p.Priority[0], func(a, b config.Share) int { return cmp.Compare(a.Weight, b.Weight) })
+		primary := all[slices.IndexFunc(all, func(candidate provider) bool { return candidate.Name == heaviest.Provider })]
+		for _, backup := range all {
+			if backup.Name != primary.Name && slices.Contains(p.Priority.Names(), backup.Name) {
+				findings = append(findings, backup.compare(primary)...)
+			}
+		}
+	}
+	for _, p := range all {
+		warned := slices.ContainsFunc(findings, func(f Finding) bool { return f.Subject == p.Name })
+		if _, limit := p.capacity(config.Month); p.assumed() && !warned {
+			findings = append(findings, found(Note, p.Name, "it has no limits here, and a new account is allowed %s", limit).
+				mend("put the account's quota in limits, so that mail waits or overflows instead of being throttled"))
+		}
+	}
+	return distinct(findings)
+}
+
+// compare looks at the periods that the primary's limits name, and at the long
+// run. It takes no shorter one, since a monthly quota says nothing of a second.
+func (p provider) compare(primary provider) []Finding {
+	remedy := "raise its quota and its limits, or add a larger backup"
+	origin := "its limit is"
+	if p.assumed() {
+		origin, remedy = "a new account is allowed", "have its quota raised and put that in limits, or add a larger backup"
+	}
+	if len(primary.limits()) == 0 {
+		if daily, limit := p.capacity(config.Day); daily < smallDay {
+			return []Finding{found(Warning, p.Name, "%s %s, and it backs up %s, which has no limits", origin, limit, primary.Name).
+				mend("%s; if that is enough, give %s its limits", remedy, primary.Name)}
+		}
+		return nil
+	}
+	for _, span := range append(slices.Clone(primary.limits()), config.Limit{Period: config.Month}) {
+		has, limit := p.capacity(span.Period)
+		if needs, primaryLimit := primary.capacity(span.Period); has < farBelow*needs {
+			return []Finding{found(Warning, p.Name, "%s %s, far below the %s of %s, which it backs up", origin, limit, primaryLimit, primary.Name).
+				mend("%s", remedy)}
+		}
+	}
+	return nil
+}
+
+// assumed reports whether the provider's type supplies the limits that its settings lack.
+func (p provider) assumed() bool { return len(p.Provider.Limits) == 0 && len(p.Habits.Limits) > 0 }
+
+func (p provider) limits() []config.Limit {
+	if p.assumed() {
+		return p.Habits.Limits
+	}
+	return p.Provider.Limits
+}
+
+// capacity returns the most recipients that the provider takes in a period, and
+// the limit that decides it.
+func (p provider) capacity(period config.Period) (most float64, tightest config.Limit) {
+	most = math.Inf(1)
+	for _, limit := range p.limits() {
+		if n := float64(limit.Count) * max(1, float64(period.Duration())/float64(limit.Period.Duration())); n < most {
+			most, tightest = n, limit
+		}
+	}
+	return most, tightest
+}

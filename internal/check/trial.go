@@ -1,0 +1,127 @@
+package check
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/mailover/mailover/config"
+	"github.com/mailover/mailover/email"
+	"github.com/mailover/mailover/providers"
+)
+
+// An acceptance that the provider may take back is looked up this often, this far apart.
+const (
+	maxLookUps  = 5
+	lookUpAfter = time.Second
+)
+
+const trialText = `mailover check sent this message through the provider %q.
+
+Its Authentication-Results header shows whether DKIM, SPF and DMARC passed.
+`
+
+// Trial is a real message, of which each provider is to send one.
+type Trial struct{ From, To email.Address }
+
+// OnlySender returns the one whole address that the configuration names as a
+// sender, if there is exactly one.
+func OnlySender(cfg *config.Config) (string, bool) {
+	addresses := slices.DeleteFunc(namedSenders(cfg), func(pattern string) bool { return strings.Contains(pattern, "*") })
+	if len(addresses) != 1 {
+		return "", false
+	}
+	return addresses[0], true
+}
+
+func (t Trial) send(ctx context.Context, all []provider, allowed config.Addresses) []Finding {
+	if !allowed.Allow(t.To.Email) {
+		return []Finding{found(Error, t.To.Email, "nothing was sent, because allowed_recipients leaves it out").
+			mend("send to an address that fits %s", strings.Join(allowed, " or "))}
+	}
+	if len(all) > 0 && !slices.ContainsFunc(all, func(p provider) bool { return p.Senders.Allow(t.From.Email) }) {
+		return []Finding{found(Error, t.From.Email, "nothing was sent, because every provider's senders leave it out").mend("name another with --from")}
+	}
+	return sideBySide(all, func(p provider) []Finding { return t.sendThrough(ctx, p) })
+}
+
+func (t Trial) sendThrough(ctx context.Context, p provider) []Finding {
+	if !p.Senders.Allow(t.From.Email) {
+		return []Finding{found(Warning, p.Name, "not tried, because its senders leave out %s", t.From.Email).
+			mend("try it with a --from that fits %s", strings.Join(p.Senders, " or "))}
+	}
+	req, err := t.request(p.Name)
+	if err == nil {
+		err = p.sender.Fit(req.Message.Shape())
+	}
+	if err != nil {
+		return []Finding{found(Error, p.Name, "not tried: %v", err).mend("try it with other addresses")}
+	}
+
+	result := p.offer(ctx, req)
+	reply := result.Reply
+	if own, named := result.Recipients[req.Recipients[0].Email]; named {
+		reply = own
+	}
+	words := strings.TrimSpace(reply.Code + " " + reply.Detail)
+	if id := result.ProviderMessageID; id != "" && !strings.Contains(words, id) {
+		words += " (id " + id + ")"
+	}
+	f := found(Error, p.Name, "%s: %s", reply.Outcome, words).mend("%s", trialRemedies[reply.Outcome])
+	if reply.Outcome == providers.Accepted {
+		f.Level = OK
+	}
+	findings := []Finding{f}
+	for _, note := range result.Notes {
+		findings = append(findings, found(Note, p.Name, "%s", note))
+	}
+	return findings
+}
+
+var trialRemedies = map[providers.Outcome]string{
+	providers.Accepted:     "",
+	providers.Unknown:      "it may have gone out: look in the mailbox before you try again",
+	providers.Rejected:     "send to another address",
+	providers.Unfit:        "verify the sender's domain at the provider, or name another sender with --from",
+	providers.AccountError: "check the account's credentials, credit and standing at the provider",
+	providers.Throttled:    "try again later, and check the account's quota",
+	providers.Unavailable:  "try again later, and check that this machine can reach the provider",
+}
+
+func (t Trial) request(provider string) (providers.Request, error) {
+	id := "check_" + strings.ToLower(rand.Text())
+	m := &email.Message{
+		From: t.From, To: []email.Address{t.To},
+		Subject: "Mailover check: " + provider, Text: fmt.Sprintf(trialText, provider),
+		MessageID: id + t.From.Email[strings.LastIndexByte(t.From.Email, '@'):], Date: time.Now(),
+	}
+	if faults := m.Normalize(); len(faults) > 0 {
+		return providers.Request{}, fmt.Errorf("%s %s", faults[0].Location, faults[0].Problem)
+	}
+	return providers.Request{MessageID: id, AttemptID: id + "_1", Message: m, Recipients: m.Recipients()}, nil
+}
+
+// offer sends once, and stays a few seconds for a verdict that may yet change.
+func (p provider) offer(ctx context.Context, req providers.Request) providers.Result {
+	ctx, cancel := context.WithTimeout(ctx, p.Timeout)
+	defer cancel()
+	result := p.sender.Send(ctx, req)
+	resolver, ok := p.sender.(providers.Resolver)
+	req.Message, req.ProviderMessageID = nil, result.ProviderMessageID
+	for n := 0; ok && result.Provisional && n < maxLookUps && ctx.Err() == nil; n++ {
+		select {
+		case <-ctx.Done():
+		case <-time.After(lookUpAfter):
+			if later := resolver.Resolve(ctx, req); later.Outcome != providers.Unknown {
+				result.Reply, result.Recipients, result.Provisional = later.Reply, later.Recipients, later.Provisional
+			}
+		}
+	}
+	if result.Provisional {
+		result.Notes = append(result.Notes, "it has not finished with the message, and may yet drop it")
+	}
+	return result
+}
