@@ -21,7 +21,7 @@ func printStory(w io.Writer, m *wire.Message) {
 	fmt.Fprintln(w)
 	t := newTable(w, "RECIPIENT", "KIND", "STATUS", "PROVIDER", "DETAIL")
 	for _, r := range m.Recipients {
-		t.row(r.Email, r.Kind, r.Status, r.Provider, join(" ", r.Code, r.Detail))
+		t.row(r.Email, r.Kind, r.Status, r.Provider, replyOf(r.Code, r.Detail))
 	}
 	t.print()
 
@@ -74,10 +74,10 @@ func printAttempt(w io.Writer, a *wire.Attempt) {
 	for _, skip := range a.Skipped {
 		t.field("  Skipped", join(": ", skip.Provider, skip.Reason, skip.Detail))
 	}
-	t.field("  Reply", join(" ", a.Code, a.Detail))
+	t.field("  Reply", replyOf(a.Code, a.Detail))
 	for _, r := range a.Recipients {
 		if r.Outcome != a.Outcome || r.Detail != "" && r.Detail != a.Detail {
-			t.field("  Recipient", join(": ", r.Email, r.Outcome, join(" ", r.Code, r.Detail)))
+			t.field("  Recipient", join(": ", r.Email, r.Outcome, replyOf(r.Code, r.Detail)))
 		}
 	}
 	t.field("  Provider's id", a.ProviderMessageID)
@@ -97,9 +97,18 @@ func printEvents(w io.Writer, events []wire.Event) {
 	fmt.Fprintln(w)
 	t := newTable(w, "TIME", "EVENT", "CAUSE", "RECIPIENT", "PROVIDER", "ATTEMPT", "DETAIL")
 	for _, e := range events {
-		t.row(clock(e.At), e.Type, e.Cause, e.Recipient, e.Provider, strconv.Itoa(e.Attempt), join(" ", e.Code, e.Detail))
+		t.row(clock(e.At), e.Type, e.Cause, e.Recipient, e.Provider, strconv.Itoa(e.Attempt), replyOf(e.Code, e.Detail))
 	}
 	t.print()
+}
+
+// replyOf leaves out a code that the words already have, as a mail server's do.
+func replyOf(code, detail string) string {
+	words := strings.FieldsFunc(detail, func(r rune) bool { return strings.ContainsRune(" -:;#()", r) })
+	if slices.Contains(words, code) {
+		return detail
+	}
+	return join(" ", code, detail)
 }
 
 func outcomeOf(a *wire.Attempt) string { return cmp.Or(a.Outcome, "in flight") }

@@ -1,0 +1,19 @@
+package main
+
+import "testing"
+
+func TestAReplyShowsItsCodeOnce(t *testing.T) {
+	for _, c := range []struct{ code, detail, want string }{
+		{"2.0.0", "250 2.0.0 OK", "250 2.0.0 OK"},
+		{"550", "smtp;550 No such user", "smtp;550 No such user"},
+		{"5.1.1", "550-5.1.1 No such user", "550-5.1.1 No such user"},
+		{"5.1.1", "550 5.1.10 Null MX", "5.1.1 550 5.1.10 Null MX"},
+		{"202", "Accepted", "202 Accepted"},
+		{"", "timed out", "timed out"},
+		{"503", "", "503"},
+	} {
+		if got := replyOf(c.code, c.detail); got != c.want {
+			t.Errorf("%q and %q gave %q, want %q", c.code, c.detail, got, c.want)
+		}
+	}
+}
