@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/ecdsa"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/mailover/mailover/providers"
@@ -24,13 +25,21 @@ var eventTypes = map[string]providers.EventType{
 	"spamreport":        providers.Complained,
 }
 
-// dropCauses has every reason for a drop that is not CausePolicy.
-var dropCauses = map[string]providers.Cause{
-	"bounced address":                   providers.CauseAddress,
-	"invalid":                           providers.CauseAddress,
-	"spam reporting address":            providers.CauseComplaint,
-	"unsubscribed address":              providers.CauseUnsubscribe,
-	"recipient list over package quota": providers.CauseQuota,
+// dropCause goes by a reason's words, so that a new wording of a bounce, a complaint
+// or an unsubscribe does not send the mail on through another provider.
+func dropCause(reason string) providers.Cause {
+	switch words := eventread.Words(reason); {
+	case strings.Contains(words, "unsubscribe"):
+		return providers.CauseUnsubscribe
+	case strings.Contains(words, "spam report"):
+		return providers.CauseComplaint
+	case strings.Contains(words, "bounced"), slices.Contains([]string{"invalid", "invalid address", "invalid email", "invalid email address"}, words):
+		return providers.CauseAddress
+	case strings.Contains(words, "quota"):
+		return providers.CauseQuota
+	default:
+		return providers.CausePolicy
+	}
 }
 
 // eventParser reads the Event Webhook. Without a key it checks no signature.
@@ -62,8 +71,7 @@ func (p eventParser) ParseEvents(_ context.Context, header http.Header, body []b
 }
 
 // readEvent reads keys in their exact case, and only those that the event's type
-// has, because the client's metadata comes back among them. It ignores smtp-id,
-// which may be a Message-ID of SendGrid's making.
+// has, because the client's metadata comes back among them.
 func readEvent(o eventread.Object) providers.Event {
 	e := providers.Event{
 		Type:      eventTypes[o.Word("event")],
@@ -72,9 +80,14 @@ func readEvent(o eventread.Object) providers.Event {
 		AttemptID: o.Text(attemptIDArg),
 	}
 	e.ProviderMessageID, _, _ = strings.Cut(o.Text("sg_message_id"), ".")
+	if e.AttemptID == "" && e.ProviderMessageID == "" {
+		// A late bounce may have nothing else. It is a last resort, since it may be a
+		// Message-ID of SendGrid's making.
+		e.HeaderID = o.Text("smtp-id")
+	}
 	switch e.Type {
 	case providers.Dropped:
-		e.Detail, e.Cause = o.Text("reason"), cmp.Or(dropCauses[o.Word("reason")], providers.CausePolicy)
+		e.Detail, e.Cause = o.Text("reason"), dropCause(o.Text("reason"))
 	case providers.Bounced:
 		e.Detail = o.Text("reason")
 		e.Code = cmp.Or(o.Text("status"), eventread.Code(e.Detail))

@@ -43,6 +43,7 @@ func TestEachEventIsPutInOurWords(t *testing.T) {
 	for reason, cause := range map[string]providers.Cause{
 		"Bounced Address": providers.CauseAddress, "Invalid": providers.CauseAddress,
 		"Spam Reporting Address": providers.CauseComplaint, "Unsubscribed Address": providers.CauseUnsubscribe,
+		"Group Unsubscribe": providers.CauseUnsubscribe, "Invalid Email Address": providers.CauseAddress,
 		"Recipient List over Package Quota": providers.CauseQuota,
 		"Spam Content":                      providers.CausePolicy, "Invalid SMTPAPI header": providers.CausePolicy, "Something new": providers.CausePolicy,
 	} {
@@ -53,6 +54,11 @@ func TestEachEventIsPutInOurWords(t *testing.T) {
 		providertest.ExpectEvents(t, eventParser{}, `[{"email":"ann@example.com","timestamp":1772366400,"mailover_attempt_id":"m-1",
 			"sg_message_id":"Ab_c.filter-1.0","smtp-id":"<x@example.com>",`+members+`}]`, want)
 	}
+}
+
+func TestALateBounceWithNoOtherNameGoesByItsMessageID(t *testing.T) {
+	providertest.ExpectEvents(t, eventParser{}, `[{"event":"bounce","email":"ann@example.com","smtp-id":"<x@example.com>"}]`,
+		providers.Event{Type: providers.Bounced, Cause: providers.CauseAddress, Recipient: "ann@example.com", HeaderID: "x@example.com"})
 }
 
 func TestAnOddElementCostsTheBatchNothing(t *testing.T) {
