@@ -26,7 +26,7 @@ type Event struct {
 }
 
 // eventWeights orders events by how much they say. The weightiest decides, not the
-// latest, so the order of their arrival cannot matter.
+// last to come, so the order of their arrival cannot matter.
 var eventWeights = map[providers.EventType]int{
 	providers.Processed: 1, providers.Deferred: 2, providers.Dropped: 3, providers.Opened: 4, providers.Clicked: 4,
 	providers.Unsubscribed: 4, providers.Delivered: 5, providers.Bounced: 6, providers.Complained: 7,
@@ -76,6 +76,18 @@ func (e Event) status() RecipientStatus {
 	}
 }
 
+// outweighs reports whether e says more than an event that is no later.
+func (e Event) outweighs(earlier Event) bool {
+	switch {
+	case e.Type == providers.Bounced && earlier.Type == providers.Bounced:
+		return e.Cause == providers.CauseAddress
+	case e.Type == providers.Delivered && earlier.Type == providers.Bounced:
+		// A full mailbox or a block can pass, and the provider has tried again.
+		return earlier.Cause != providers.CauseAddress
+	}
+	return eventWeights[e.Type] > eventWeights[earlier.Type]
+}
+
 func (e Event) repeats(other Event) bool {
 	return e.Recipient == other.Recipient && e.Type == other.Type && e.Cause == other.Cause &&
 		(e.Type != providers.Deferred || e.At.Equal(other.At))
@@ -93,41 +105,76 @@ type Report struct {
 	Event   Event
 }
 
-func (r Report) apply(c *Change) error {
-	m, e := c.After, r.Event
-	if r.Attempt < 1 || r.Attempt > len(m.Attempts) || eventWeights[e.Type] == 0 {
-		return illegal("there is no attempt %d, or no event of type %q", r.Attempt, e.Type)
-	}
-	a := &m.Attempts[r.Attempt-1]
-	e.At, e.Code, e.Detail = stored(e.At), storable(e.Code), storable(e.Detail)
-	known := slices.IndexFunc(a.Events, e.repeats)
-	switch {
-	case known >= 0 && compareEvents(e, a.Events[known]) >= 0, known < 0 && a.full(e):
-		return ErrRepeat
-	case known >= 0:
-		// Of two tellings the earlier is kept, whichever came first.
-		a.Events = slices.Clone(a.Events)
-		a.Events[known] = e
-	default:
-		a.Events = append(slices.Clip(a.Events), e)
-		c.suppressFor(a, e)
-	}
-	slices.SortFunc(a.Events, compareEvents)
-	c.touch(a)
-	if a.weighEvents(c.now) {
-		m.reconsider()
-	}
-	return nil
-}
+func (r Report) apply(c *Change) error { return Reports{r}.apply(c) }
 
-func (a *Attempt) full(e Event) bool {
-	n := 0
-	for _, other := range a.Events {
-		if other.Type == e.Type && other.Recipient == e.Recipient {
-			n++
+// Reports is several as one step, since weighing them costs as much for one as for
+// a thousand. It gives ErrRepeat only if all are repeats.
+type Reports []Report
+
+func (reports Reports) apply(c *Change) error {
+	m := c.After
+	for _, r := range reports {
+		if r.Attempt < 1 || r.Attempt > len(m.Attempts) || eventWeights[r.Event.Type] == 0 {
+			return illegal("there is no attempt %d, or no event of type %q", r.Attempt, r.Event.Type)
 		}
 	}
-	return n >= maxDeferrals
+	err := ErrRepeat
+	for i := range m.Attempts {
+		if a := &m.Attempts[i]; c.addEvents(a, reports) {
+			err = nil
+			c.touch(a)
+			if a.weighEvents(c.now) {
+				m.reconsider()
+			}
+		}
+	}
+	return err
+}
+
+// addEvents gives an attempt its share of the reports, and says whether any was news.
+func (c *Change) addEvents(a *Attempt, reports Reports) (news bool) {
+	events := slices.Clone(a.Events) // earlier versions of the message share them
+	for _, r := range reports {
+		if r.Attempt != a.Number {
+			continue
+		}
+		e := r.Event
+		e.At, e.Code, e.Detail = stored(e.At), storable(e.Code), storable(e.Detail)
+		switch at, better := placeOf(e, events); {
+		case at < 0:
+			events, news = append(events, e), true
+			c.suppressFor(a, e)
+		case better:
+			events[at], news = e, true
+		}
+	}
+	if news {
+		slices.SortFunc(events, compareEvents)
+		a.Events = events
+	}
+	return news
+}
+
+// placeOf returns the event that competes with e for one place, or -1, and whether e
+// should have it. That never depends on which came first: of two tellings the earlier
+// is kept, and of too many deferrals the latest.
+func placeOf(e Event, events []Event) (at int, better bool) {
+	alike, oldest := 0, -1
+	for i := range events {
+		switch other := &events[i]; {
+		case other.Type != e.Type || other.Recipient != e.Recipient:
+		case e.repeats(*other):
+			return i, compareEvents(e, *other) < 0
+		default:
+			if alike++; oldest < 0 || other.At.Before(events[oldest].At) {
+				oldest = i
+			}
+		}
+	}
+	if alike < maxDeferrals {
+		return -1, true
+	}
+	return oldest, e.At.After(events[oldest].At)
 }
 
 // suppressFor lists an event's recipient. A dead address is dead for everyone, but
@@ -149,7 +196,7 @@ func (a *Attempt) weightiest() map[string]Event {
 	}
 	events := map[string]Event{}
 	for _, e := range a.Events {
-		if eventWeights[e.Type] > eventWeights[events[e.Recipient].Type] {
+		if e.outweighs(events[e.Recipient]) {
 			events[e.Recipient] = e
 		}
 	}

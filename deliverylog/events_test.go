@@ -24,10 +24,11 @@ func TestAnyOrderAndRepeatsOfEventsGiveTheSameState(t *testing.T) {
 	for range 2000 {
 		// The call's own verdict is one of the things that may come in any order.
 		steps := []Step{end(1, []providers.Outcome{took, doubt, later}[random.IntN(3)])}
+		var together Reports
 		for range 1 + random.IntN(5) {
 			e := kinds[random.IntN(len(kinds))]
 			e.Recipient, e.At = people[random.IntN(2)], epoch.Add(time.Duration(random.IntN(3))*time.Second)
-			steps = append(steps, Report{1, e})
+			steps, together = append(steps, Report{1, e}), append(together, Report{1, e})
 		}
 		want := stateAfter(t, people, steps)
 		for range 4 {
@@ -36,6 +37,9 @@ func TestAnyOrderAndRepeatsOfEventsGiveTheSameState(t *testing.T) {
 			if got := stateAfter(t, people, shuffled); got != want {
 				t.Fatalf("%+v\ngave %s\n%+v\ngave %s", steps, want, shuffled, got)
 			}
+		}
+		if got := stateAfter(t, people, []Step{steps[0], together}); got != want {
+			t.Fatalf("%+v\ngave %s, and in one step %s", steps, want, got)
 		}
 	}
 }
@@ -57,13 +61,37 @@ func stateAfter(t *testing.T, people []string, steps []Step) string {
 	return fmt.Sprint(summary(c.After), a.Outcome, a.Recipients[0].Outcome, a.Recipients[1].Outcome, a.Events, suppressed)
 }
 
-func TestDeferralsAreBounded(t *testing.T) {
+func TestOnlyTheLatestDeferralsAreKept(t *testing.T) {
 	c := tried(t, submissionTo("ann@example.com", "bo@example.com"), [2]providers.Outcome{took, took})
-	for i := range 2 * maxDeferrals {
+	for _, i := range rand.New(rand.NewPCG(1, 1)).Perm(2 * maxDeferrals) {
 		_ = c.Apply(Report{1, Event{Type: providers.Deferred, Recipient: "ann@example.com", At: epoch.Add(time.Duration(i) * time.Minute)}})
 	}
-	if n := len(c.After.Attempts[0].Events); n != maxDeferrals || c.After.Recipients[0].Status != RecipientDeferred {
-		t.Errorf("kept %d events, and the recipient is %s", n, c.After.Recipients[0].Status)
+	events := c.After.Attempts[0].Events
+	if len(events) != maxDeferrals || !events[0].At.Equal(epoch.Add(maxDeferrals*time.Minute)) || c.After.Recipients[0].Status != RecipientDeferred {
+		t.Errorf("kept %d events from %v on, and the recipient is %s", len(events), events[0].At, c.After.Recipients[0].Status)
+	}
+}
+
+func TestALaterDeliveryOutweighsOnlyABounceThatCanPass(t *testing.T) {
+	for _, tc := range []struct {
+		cause    providers.Cause
+		delivery time.Duration
+		want     RecipientStatus
+	}{
+		{providers.CauseQuota, time.Minute, RecipientDelivered},
+		{providers.CausePolicy, time.Minute, RecipientDelivered},
+		{providers.CausePolicy, 0, RecipientBounced},
+		{providers.CausePolicy, -time.Minute, RecipientBounced},
+		{providers.CauseAddress, time.Minute, RecipientBounced},
+	} {
+		c := tried(t, submissionTo("ann@example.com", "bo@example.com"), [2]providers.Outcome{took, took})
+		must(t, c.Apply(Reports{
+			{1, Event{Type: providers.Delivered, Recipient: "ann@example.com", At: epoch.Add(tc.delivery)}},
+			{1, Event{Type: providers.Bounced, Cause: tc.cause, Recipient: "ann@example.com", At: epoch}},
+		}))
+		if got := c.After.Recipients[0].Status; got != tc.want {
+			t.Errorf("%+v gave %s", tc, got)
+		}
 	}
 }
 
@@ -77,6 +105,10 @@ func TestEventsFindTheirAttempt(t *testing.T) {
 	s.Mail.MessageID = "theirs@example.com"
 	other := insert(t, l, s, epoch)
 	other = commit(t, l, other, start(other, "p"), end(1, later), start(other, "p"))
+	namesake := insert(t, l, s, epoch)
+	first := end(1, took)
+	first.Result.ProviderMessageID = "p-3"
+	commit(t, l, namesake, start(namesake, "p"), first)
 
 	for want, events := range map[string][]providers.Event{
 		m.ID + "-1":     {{AttemptID: m.ID + "-1", ProviderMessageID: "p-2"}, {HeaderID: m.ID + "@example.com", ProviderMessageID: "p-1"}},

@@ -30,7 +30,7 @@ type Match struct {
 	Message *Message
 	// Reports has a step for each recipient of each of Events.
 	Events  []providers.Event
-	Reports []Report
+	Reports Reports
 }
 
 // Match sorts a provider's events by message, and returns those that fit none of
@@ -47,8 +47,16 @@ func (e Events) Match(ctx context.Context, provider string, events []providers.E
 			matches = append(matches, byID[m.ID])
 		}
 		for i, event := range events {
-			if !slices.ContainsFunc(candidates[i], func(id string) bool { return byID[id].take(provider, event) }) {
+			var best placing
+			for _, id := range candidates[i] {
+				if p := byID[id].place(provider, event); p.fit > best.fit {
+					best = p
+				}
+			}
+			if best.fit == 0 {
 				strays = append(strays, event)
+			} else {
+				best.take(event)
 			}
 		}
 	})
@@ -77,41 +85,37 @@ func splitAttemptID(id string) (messageID string, number int, ok bool) {
 	return storable(messageID), number, err == nil
 }
 
-// take adds the event if it fits one of the message's attempts.
-func (m *Match) take(provider string, e providers.Event) bool {
-	if m == nil {
-		return false
-	}
-	var best *Attempt
-	var recipients []string
-	for i := range m.Message.Attempts {
-		a := &m.Message.Attempts[i]
-		if to := a.concerned(e); a.Provider == provider && to != nil && a.fit(e) > 0 && (best == nil || a.fit(e) >= best.fit(e)) {
-			best, recipients = a, to
-		}
-	}
-	if best == nil {
-		return false
-	}
-	if e.At.IsZero() {
-		e.At = best.StartedAt // any fixed time, so that a repeat is the same event
-	}
-	m.Events = append(m.Events, e)
-	for _, recipient := range recipients {
-		m.Reports = append(m.Reports, Report{best.Number, Event{e.Type, e.Cause, recipient, e.At, e.Code, e.Detail}})
-	}
-	return true
+// placing is where an event could go, and how well it would fit there.
+type placing struct {
+	match     *Match
+	attempt   *Attempt
+	recipient string
+	fit       int
 }
 
-// concerned returns those of the attempt's recipients whom an event is about.
-func (a *Attempt) concerned(e providers.Event) (addresses []string) {
-	named := a.recipient(e.Recipient)
-	for _, r := range a.Recipients {
-		if e.Everyone || r.Email == named {
-			addresses = append(addresses, r.Email)
+// place finds the attempt that an event fits best, and of equals the latest.
+func (m *Match) place(provider string, e providers.Event) (best placing) {
+	if m == nil {
+		return best
+	}
+	for i := range slices.Backward(m.Message.Attempts) {
+		a := &m.Message.Attempts[i]
+		if fit := a.fit(e); a.Provider == provider && fit > best.fit {
+			if to := a.recipient(e.Recipient); to != "" {
+				best = placing{m, a, to, fit}
+			}
 		}
 	}
-	return addresses
+	return best
+}
+
+func (p placing) take(e providers.Event) {
+	if e.At.IsZero() {
+		e.At = p.attempt.StartedAt // any fixed time, so that a repeat is the same event
+	}
+	m := p.match
+	m.Events = append(m.Events, e)
+	m.Reports = append(m.Reports, Report{p.attempt.Number, Event{e.Type, e.Cause, p.recipient, e.At, e.Code, e.Detail}})
 }
 
 // recipient returns the attempt's spelling of an address, or "" if it has none. An

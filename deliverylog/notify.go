@@ -73,20 +73,37 @@ func (c *Change) notifications() []Notification {
 		all = append(all, Notification{kind, c.now, data})
 	}
 	for i, r := range m.Recipients {
-		if kind := recipientNotifications[r.Status]; kind != "" && c.Before.Recipients[i].Status != r.Status {
-			data, e := about, m.lastEvent(r)
+		for _, status := range c.reached(i) {
+			data, e := about, m.lastEvent(r.Email, status)
 			data.Recipient, data.Provider, data.Cause, data.Code, data.Detail = r.Email, r.Provider, e.Cause, e.Code, e.Detail
-			all = append(all, Notification{kind, c.now, data})
+			all = append(all, Notification{recipientNotifications[status], c.now, data})
 		}
 	}
 	return all
 }
 
-// lastEvent returns an event that gave a recipient its status.
-func (m *Message) lastEvent(r Recipient) (last Event) {
+// reached returns the statuses of a recipient that are news to a webhook. A complaint
+// does not hide the delivery before it, in whatever order the two are reported.
+func (c *Change) reached(recipient int) (statuses []RecipientStatus) {
+	if c.Before == nil {
+		return nil
+	}
+	was, r := c.Before.Recipients[recipient].Status, c.After.Recipients[recipient]
+	delivered := func(m *Message) bool { return m.lastEvent(r.Email, RecipientDelivered).Type != "" }
+	if r.Status == RecipientComplained && delivered(c.After) && (was == RecipientPending || !delivered(c.Before)) {
+		statuses = append(statuses, RecipientDelivered)
+	}
+	if r.Status != was && recipientNotifications[r.Status] != "" {
+		statuses = append(statuses, r.Status)
+	}
+	return statuses
+}
+
+// lastEvent returns an event that gave a recipient a status.
+func (m *Message) lastEvent(recipient string, status RecipientStatus) (last Event) {
 	for i := range m.Attempts {
 		for _, e := range m.Attempts[i].Events {
-			if e.Recipient == r.Email && e.status() == r.Status {
+			if e.Recipient == recipient && e.status() == status {
 				last = e
 			}
 		}

@@ -57,7 +57,7 @@ func (l *Loop) Report(ctx context.Context, provider string, events []providers.E
 	if p == nil {
 		return ErrUnknownProvider
 	}
-	for batch := range slices.Chunk(events, batchSize) {
+	for _, batch := range byMessage(events) {
 		strays, err := l.match(ctx, p, batch)
 		if err != nil {
 			return err
@@ -73,6 +73,28 @@ func (l *Loop) Report(ctx context.Context, provider string, events []providers.E
 		}
 	}
 	return nil
+}
+
+// byMessage cuts events into batches that name batchSize messages each. Those about
+// one message stay together, so that recipients who are dropped together go on together.
+func byMessage(events []providers.Event) (batches [][]providers.Event) {
+	batchOf := map[[3]string]int{}
+	for _, e := range events {
+		names := [3]string{e.AttemptID}
+		if e.AttemptID == "" {
+			names = [3]string{1: e.ProviderMessageID, 2: e.HeaderID}
+		}
+		i, seen := batchOf[names]
+		if !seen {
+			i = len(batchOf) / batchSize
+			batchOf[names] = i
+		}
+		if i == len(batches) {
+			batches = append(batches, nil)
+		}
+		batches[i] = append(batches[i], e)
+	}
+	return batches
 }
 
 // match stores the events that fit an attempt, and returns the others.
@@ -110,17 +132,12 @@ func (l *Loop) match(ctx context.Context, p *provider, events []providers.Event)
 
 // applyReports returns nil if every event is a repeat.
 func (l *Loop) applyReports(match *deliverylog.Match) (*deliverylog.Change, error) {
-	now, changed := time.Now(), false
+	now := time.Now()
 	c := match.Message.Change(now)
-	for _, report := range match.Reports {
-		err := c.Apply(report)
-		if err != nil && !errors.Is(err, deliverylog.ErrRepeat) {
-			return nil, err
-		}
-		changed = changed || err == nil
-	}
-	if !changed {
+	if err := c.Apply(match.Reports); errors.Is(err, deliverylog.ErrRepeat) {
 		return nil, nil
+	} else if err != nil {
+		return nil, err
 	}
 	_, err := l.advance(c, now, false)
 	return c, err
@@ -156,9 +173,13 @@ func (l *Loop) claimStrays(ctx context.Context) (time.Time, error) {
 	if err != nil || !kept {
 		return time.Time{}, err
 	}
+	byProvider := map[string][]providers.Event{}
 	for _, stray := range strays {
-		if p := l.policy.Load().providers[stray.Provider]; p != nil {
-			if _, err := l.match(ctx, p, []providers.Event{stray.Event}); err != nil {
+		byProvider[stray.Provider] = append(byProvider[stray.Provider], stray.Event)
+	}
+	for name, events := range byProvider {
+		if p := l.policy.Load().providers[name]; p != nil {
+			if _, err := l.match(ctx, p, events); err != nil {
 				return time.Time{}, err
 			}
 		}

@@ -3,6 +3,7 @@ package failover
 import (
 	"context"
 	"database/sql"
+	"fmt"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -99,6 +100,25 @@ func TestDropFailsOverOnlyIfItIsNotAboutTheRecipient(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestRecipientsDroppedInOneRequestFailOverInOneCall(t *testing.T) {
+	scenario(t, func(t *testing.T, g *gateway) {
+		var people []string
+		for i := range 3 * batchSize {
+			people = append(people, fmt.Sprintf("r%d@example.com", i))
+		}
+		id := g.submit(to(people...))
+		var drops []providers.Event
+		for i, address := range people {
+			drops = append(drops,
+				providers.Event{Type: providers.Dropped, Cause: providers.CauseQuota, Recipient: address, AttemptID: id + "-1"},
+				providers.Event{Type: providers.Delivered, ProviderMessageID: fmt.Sprint("not ours ", i)})
+		}
+		g.must(g.Report(t.Context(), "a", drops))
+		pass(time.Minute)
+		g.expect(id, "a:accepted>unavailable b:accepted → sent")
+	})
 }
 
 func TestEventThatOutrunsItsCallIsKept(t *testing.T) {
@@ -236,5 +256,22 @@ func TestEachChangeIsNotifiedOnce(t *testing.T) {
 		g.submit()
 		equal(t, "notifications", g.notified(), "provider.down message.sent message.sent "+
 			"provider.recovered provider.quota_low message.sent message.delivered message.complained message.failed")
+	})
+}
+
+func TestComplaintDoesNotHideTheDeliveryFromWebhooks(t *testing.T) {
+	scenario(t, func(t *testing.T, g *gateway) {
+		g.cfg.Webhooks = []config.Webhook{{URL: "u"}}
+		g.provider("a", tracked(false))
+		id := g.submit()
+		g.must(g.Report(t.Context(), "a", []providers.Event{
+			{Type: providers.Delivered, AttemptID: id + "-1"}, {Type: providers.Complained, AttemptID: id + "-1"},
+		}))
+		id = g.submit(to("bo@example.com"))
+		for _, kind := range []providers.EventType{providers.Complained, providers.Delivered, providers.Opened} {
+			g.event(id, kind, "")
+		}
+		equal(t, "notifications", g.notified(),
+			"message.sent message.delivered message.complained message.sent message.complained message.delivered")
 	})
 }
