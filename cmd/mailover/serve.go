@@ -37,7 +37,7 @@ func (p *process) serveCommand() *cobra.Command {
 and a provider's usual variables, such as SENDGRID_API_KEY, are enough.
 
 Edits to the file apply within two seconds. SIGTERM or Ctrl-C lets the calls in
-flight finish; a second one ends the gateway at once.`,
+flight finish; a Ctrl-C after that ends the gateway at once.`,
 		Example: `  mailover serve --sandbox
   mailover serve --config /etc/mailover.yaml --log-format json`,
 		Args: takes(0),
@@ -89,8 +89,9 @@ func (p *process) serve(ctx context.Context, f serveFlags) (err error) {
 	return untilStopped(ctx, stops, logger, g.run)
 }
 
-// untilStopped calls run. The first signal ends its context, and the second gives
-// up waiting for it, for the caller to exit.
+// untilStopped calls run. The first signal ends its context, and an interrupt after
+// that gives up waiting for it, for the caller to exit. A further SIGTERM does not,
+// since a parent such as timeout(1) signals both its child and the child's group.
 func untilStopped(ctx context.Context, signals <-chan os.Signal, logger *slog.Logger, run func(context.Context) error) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
@@ -101,11 +102,13 @@ func untilStopped(ctx context.Context, signals <-chan os.Signal, logger *slog.Lo
 		case err := <-done:
 			return err
 		case sig := <-signals:
-			if ctx.Err() != nil {
+			switch {
+			case ctx.Err() == nil:
+				stop()
+				logger.Info("stopping once the calls in flight have finished; press Ctrl-C to stop at once", "signal", sig.String())
+			case sig == os.Interrupt:
 				return errors.New("stopped at once; the next start records any call that was in flight as unknown")
 			}
-			stop()
-			logger.Info("stopping once the calls in flight have finished; signal again to stop at once", "signal", sig.String())
 		}
 	}
 }
