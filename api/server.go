@@ -75,20 +75,23 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) { s.router.Se
 
 // Serve answers requests on l until ctx ends. It then accepts no more, gives those
 // in progress the configured shutdown timeout, and returns nil.
-func (s *Server) Serve(ctx context.Context, l net.Listener) error { return s.serve(ctx, l, s) }
+func (s *Server) Serve(ctx context.Context, l net.Listener) error {
+	return s.serve(ctx, l, s, newConns(maxConns))
+}
 
 // ServeEvents is Serve for a port that faces the internet. It answers only
 // /v1/events/{provider} and /healthz.
 func (s *Server) ServeEvents(ctx context.Context, l net.Listener) error {
-	return s.serve(ctx, l, s.eventRouter)
+	return s.serve(ctx, l, s.eventRouter, newConns(maxEventConns))
 }
 
-func (s *Server) serve(ctx context.Context, l net.Listener, handler http.Handler) error {
+func (s *Server) serve(ctx context.Context, l net.Listener, handler http.Handler, open *conns) error {
 	requests, hurry := context.WithCancelCause(context.WithoutCancel(ctx))
 	defer hurry(failover.ErrStopping)
 	server := &http.Server{
 		Handler:           handler,
 		BaseContext:       func(net.Listener) context.Context { return requests },
+		ConnState:         open.follow,
 		ReadHeaderTimeout: headerTimeout,
 		ReadTimeout:       readTimeout,
 		WriteTimeout:      writeTimeout,
