@@ -6,6 +6,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/getkin/kin-openapi/openapi3"
+
 	"github.com/mailover/mailover/deliverylog"
 	"github.com/mailover/mailover/email"
 	"github.com/mailover/mailover/internal/wire"
@@ -48,4 +50,12 @@ func TestMailThatArrivedAsMIMEIsShownAsFieldsOrAsItsSource(t *testing.T) {
 		equal(t, "the type for "+accept, r.header.Get("Content-Type"), want)
 		equal(t, "has the source", strings.HasSuffix(string(r.body), "\r\n\r\nCaf=C3=A9\r\n"), want == mimeType)
 	}
+}
+
+func TestTheDocumentHasTheBodiesThatAreNotOurJSON(t *testing.T) {
+	document, err := openapi3.NewLoader().LoadFromData(start(t, settings{}).get("", openAPIPath).body)
+	check(t, err)
+	equal(t, "MIME in", document.Paths.Value(messages).Post.RequestBody.Value.Content.Get(mimeType) != nil, true)
+	equal(t, "MIME out", document.Paths.Value(messages+"/{id}/content").Get.Responses.Status(200).Value.Content.Get(mimeType) != nil, true)
+	equal(t, "events", document.Paths.Value("/v1/events/{provider}").Post.RequestBody.Value.Content.Get(jsonType) != nil, true)
 }

@@ -40,7 +40,10 @@ func describe(operations []operation, version string) *huma.OpenAPI {
 	for _, op := range operations {
 		document.AddOperation(op.describe(schemas))
 	}
-	document.Paths["/v1/messages"].Post.RequestBody.Content[mimeType] = &huma.MediaType{Schema: textSchema()}
+	source := &huma.MediaType{Schema: textSchema()}
+	document.Paths["/v1/messages"].Post.RequestBody.Content[mimeType] = source
+	document.Paths["/v1/messages/{id}/content"].Get.Responses["200"].Content[mimeType] = source
+	describeEvents(document.Paths["/v1/events/{provider}"].Post)
 	describeSendGrid(document.Paths[sendGridPath].Post, schemas)
 	refine(schemas.Map())
 	return document
@@ -94,6 +97,18 @@ func describeSendGrid(o *huma.Operation, schemas huma.Registry) {
 	o.RequestBody.Description = "The body of SendGrid's v3 Mail Send API."
 	refusal := schemas.Schema(reflect.TypeFor[sendGridErrors](), true, "")
 	o.Responses["default"] = &huma.Response{Description: "A refusal", Content: map[string]*huma.MediaType{jsonType: {Schema: refusal}}}
+}
+
+// describeEvents completes the one route whose body, and sometimes whose reply, is
+// a provider's to define.
+func describeEvents(o *huma.Operation) {
+	o.RequestBody = &huma.RequestBody{
+		Description: "The provider's events, byte for byte as it sends them.",
+		Required:    true, Content: map[string]*huma.MediaType{"*/*": {Schema: &huma.Schema{}}},
+	}
+	reply := o.Responses["200"].Content[jsonType]
+	handshake := &huma.Schema{Type: huma.TypeObject, Description: "The answer to a provider's handshake."}
+	reply.Schema = &huma.Schema{AnyOf: []*huma.Schema{reply.Schema, handshake}}
 }
 
 // refine adds what the wire types cannot say for themselves.
