@@ -29,7 +29,7 @@ var (
 	errLocalPart = errors.New("is not valid before the @")
 	errDomain    = errors.New("has no valid domain name after the @")
 	errMailbox   = errors.New(`is not one address such as ann@example.com or "Lee, Ann" <ann@example.com>`)
-	errList      = errors.New(`is not a comma-separated list of addresses such as ann@example.com, "Lee, Bo" <bo@example.com>`)
+	errList      = errors.New(`cannot be read: quote a name that has punctuation, as in "Lee, Bo" <bo@example.com>, and put commas between addresses`)
 )
 
 var (
