@@ -126,7 +126,7 @@ func readMIMEMessage(u *upload, key string) (*intake.Valid, error) {
 	if len(faults) > 0 {
 		return nil, invalidMessage(faults...)
 	}
-	r, faults := intake.FromMIME(u.data, envelope)
+	r, faults := intake.FromMIME(u.data, envelope, email.Address{})
 	if r == nil {
 		return nil, invalidMessage(faults...)
 	}

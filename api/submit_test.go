@@ -226,3 +226,8 @@ func TestWireRequestComesBackAsContent(t *testing.T) {
 	equal(t, "texts", []string{c.Subject, c.HTML, c.Headers["X-Order"]}, []string{"Grüße", "<p>\"a\"\\\n</p>", "42"})
 	equal(t, "attachments", c.Attachments, files)
 }
+
+func TestMIMEWithNoSenderIsRefused(t *testing.T) {
+	g := start(t, settings{})
+	g.post(shop, messages, "To: ann@example.com\n\nHello\n", "Content-Type: "+mimeType).refused(422, "invalid_message", "from")
+}

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/mailover/mailover/config"
 	"github.com/mailover/mailover/deliverylog"
 	"github.com/mailover/mailover/email"
 )
@@ -21,14 +22,26 @@ const (
 	smtpAPIHeader = "X-SMTPAPI"
 )
 
-// nobody is the sender of mail that names none. Its domain is one that no one
+// nobody is the sender of last resort. Its domain is one that no one
 // can own (RFC 2606), so that we never write in another's name.
 var nobody = email.Address{Email: "mailer-daemon@mailover.invalid"}
 
+// FallbackSender is for a client's mail that names no sender: the first whole
+// address that the client may send as, if its configuration has one.
+func FallbackSender(client config.Client) email.Address {
+	for _, pattern := range client.From {
+		if a, err := email.NewAddress("", pattern); err == nil && !strings.Contains(pattern, "*") {
+			return a
+		}
+	}
+	return nobody
+}
+
 // FromMIME reads a message that arrived as MIME, and takes its options out of
-// its header. With faults, the request is nil. It may share data's memory.
-func FromMIME(data []byte, envelope email.Envelope) (*Request, []email.Fault) {
-	m, unreadable := email.Parse(data, envelope, nobody)
+// its header. Mail that names no sender is from fallback, or is faulty if that is
+// zero. With faults, the request is nil. It may share data's memory.
+func FromMIME(data []byte, envelope email.Envelope, fallback email.Address) (*Request, []email.Fault) {
+	m, unreadable := email.Parse(data, envelope, fallback)
 	if len(unreadable) > 0 {
 		return nil, unreadable
 	}

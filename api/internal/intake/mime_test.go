@@ -10,7 +10,7 @@ import (
 )
 
 func mimeWith(header string) (*Request, []email.Fault) {
-	return FromMIME([]byte("Subject: Hi\n"+header+"\n\nHello\n"), email.Envelope{To: []string{"ann@example.com"}})
+	return FromMIME([]byte("Subject: Hi\n"+header+"\n\nHello\n"), email.Envelope{To: []string{"ann@example.com"}}, nobody)
 }
 
 func TestControlHeadersBecomeOptionsAndAreRemoved(t *testing.T) {

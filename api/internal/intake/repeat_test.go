@@ -65,7 +65,7 @@ func (r *resender) must(err error) {
 }
 
 func (r *resender) send(text string, to ...string) (id string) {
-	request, faults := FromMIME([]byte(text), email.Envelope{From: "shop@example.com", To: append(to, "ann@example.com")})
+	request, faults := FromMIME([]byte(text), email.Envelope{From: "shop@example.com", To: append(to, "ann@example.com")}, nobody)
 	if request == nil {
 		r.t.Errorf("faults: %v", faults)
 		return ""

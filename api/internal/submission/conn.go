@@ -42,6 +42,8 @@ type conn struct {
 	spoken net.Conn
 	// probing has reads fail at once, and harmlessly.
 	probing bool
+	// beforeMail is set while no message has begun, and what is read is in the clear.
+	beforeMail bool
 	// farewell is nil until the connection is to end.
 	farewell *smtp.SMTPError
 }
@@ -60,6 +62,8 @@ func (c *conn) locked(do func()) {
 }
 
 func (c *conn) speak(layer net.Conn) { c.locked(func() { c.spoken = layer }) }
+
+func (c *conn) awaitMail(inTheClear bool) { c.locked(func() { c.beforeMail = inTheClear }) }
 
 // expect begins a stage.
 func (c *conn) expect(within time.Duration, bytes allowance) {
@@ -109,7 +113,7 @@ func (c *conn) SetReadDeadline(time.Time) error { return c.hangUpIfEnded() }
 // Read never returns io.EOF, which go-smtp would take for the end of a BDAT chunk.
 func (c *conn) Read(p []byte) (int, error) {
 	c.mu.Lock()
-	left, probing := c.left, c.probing
+	left, probing, beforeMail := c.left, c.probing, c.beforeMail
 	c.mu.Unlock()
 	if probing {
 		return 0, os.ErrDeadlineExceeded
@@ -121,6 +125,9 @@ func (c *conn) Read(p []byte) (int, error) {
 	switch n, err := c.Conn.Read(p); {
 	case err == nil:
 		c.locked(func() { c.left.bytes -= int64(n) })
+		if beforeMail {
+			n = qualifySender(p, n)
+		}
 		return n, nil
 	case errors.Is(err, os.ErrDeadlineExceeded):
 		c.end(replySlow)

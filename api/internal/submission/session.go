@@ -53,6 +53,7 @@ func (s *session) awaitCommands() { s.conn.expect(s.limits.idle, commandBytes) }
 // Reset gives a stranger no more time.
 func (s *session) Reset() {
 	s.mail.Store(nil)
+	s.conn.awaitMail(s.secure == nil)
 	if _, err := s.client(); err == nil {
 		s.awaitCommands()
 	}
@@ -61,6 +62,7 @@ func (s *session) Reset() {
 // Logout also comes after STARTTLS, when the layer to speak in has changed.
 func (s *session) Logout() error {
 	s.conn.speak(nil)
+	s.conn.awaitMail(false)
 	return nil
 }
 
@@ -73,7 +75,9 @@ func (s *session) Mail(from string, opts *smtp.MailOptions) error {
 	case s.mail.Load() != nil:
 		return replyNestedMail
 	}
-	s.mail.Store(&transaction{Envelope: email.Envelope{From: requoted(from)}, size: opts.Size})
+	from = requoted(strings.TrimSuffix(from, noDomain))
+	s.mail.Store(&transaction{Envelope: email.Envelope{From: from}, size: opts.Size})
+	s.conn.awaitMail(false)
 	s.awaitCommands()
 	return nil
 }
@@ -116,7 +120,7 @@ func (s *session) Data(r io.Reader) error {
 }
 
 func (s *session) submit(client config.Client, data []byte, envelope email.Envelope) *smtp.SMTPError {
-	request, faults := intake.FromMIME(data, envelope)
+	request, faults := intake.FromMIME(data, envelope, intake.FallbackSender(client))
 	if request == nil {
 		return invalid(faults)
 	}

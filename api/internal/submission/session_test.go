@@ -201,3 +201,24 @@ func TestAQuotedLocalPartKeepsItsQuotes(t *testing.T) {
 	const quoted = `"ann lee"@example.com`
 	equal(t, "recipient", g.message(g.loggedIn().send(hello, "250 ", quoted)).Recipients[0].Email, quoted)
 }
+
+func TestMailWithNoUsableSenderIsGivenOne(t *testing.T) {
+	g := start(t)
+	c := g.loggedIn()
+	send := func(path, text string) *email.Message {
+		c.write("MAIL FROM:" + path + "\r\nRCPT TO:<ann@example.com>\r\nDATA\r\n")
+		c.hear("250 ")
+		c.hear("250 ")
+		c.hear("354 ")
+		words := strings.Fields(c.say(text+".", "250 "))
+		return g.mail(words[len(words)-1])
+	}
+	m := send("<www-data> BODY=8BITMIME", "From: shop@example.com\r\n\r\nHello\r\n")
+	equal(t, "where bounces go", m.Raw.Sender, "shop@example.com")
+	equal(t, "from nobody", send("<>", "Hello\r\n").From.Email, "mailer-daemon@mailover.invalid")
+
+	g.reload(`shop: {key: shop-key, from: ["*@example.com", alerts@example.com]}`, "")
+	equal(t, "from cron", send("<root>", "From: root (Cron Daemon)\r\n\r\nHello\r\n").From.String(), "Cron Daemon <alerts@example.com>")
+	const text = "MAIL FROM:<root>\r\n"
+	equal(t, "a text that looks like a command", string(send("<root>", text).Raw.Body), text)
+}
