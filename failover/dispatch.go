@@ -122,14 +122,15 @@ func (d *dispatcher) plan(now time.Time) (claims []claim, next time.Time) {
 		}
 	}
 	p := d.loop.policy.Load()
+	byHead := func(a, b *lane) int { return precedence(a.due[0], b.due[0]) }
+	slices.SortFunc(open, byHead)
 	for probing := true; len(open) > 0; {
-		var ln *lane
+		i := 0
 		if probing {
-			ln = p.nextProbe(open, now)
+			i, probing = p.nextProbe(open, now)
 		}
-		if probing = ln != nil; !probing {
-			ln = slices.MinFunc(open, func(a, b *lane) int { return precedence(a.due[0], b.due[0]) })
-		}
+		ln := open[i]
+		open = slices.Delete(open, i, i+1)
 		c, moves := d.consider(ln, now)
 		if moves {
 			claims, ln.due, ln.refused = append(claims, c), ln.due[1:], false
@@ -141,8 +142,9 @@ func (d *dispatcher) plan(now time.Time) (claims []claim, next time.Time) {
 		if c.permit != nil && ln.hungry(now) {
 			break
 		}
-		if !moves || len(ln.due) == 0 {
-			open = slices.DeleteFunc(open, func(other *lane) bool { return other == ln })
+		if moves && len(ln.due) > 0 {
+			i, _ = slices.BinarySearchFunc(open, ln, byHead)
+			open = slices.Insert(open, i, ln)
 		}
 	}
 	return claims, next

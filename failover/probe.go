@@ -1,28 +1,25 @@
 package failover
 
 import (
-	"cmp"
 	"time"
 
 	"github.com/mailover/mailover/deliverylog"
 	"github.com/mailover/mailover/failover/internal/guard"
 )
 
-// nextProbe returns the lane with the least-tried head among those whose call would
-// be a probe, or nil. Urgency only breaks a tie: a message that has failed before
-// may fail through a fault of its own, and would keep the circuit open for all.
-func (p *policy) nextProbe(lanes []*lane, now time.Time) (best *lane) {
+// nextProbe returns the first lane with the least-tried head among those whose call
+// would be a probe. Urgency only breaks a tie: a message that has failed before may
+// fail through a fault of its own, and would keep the circuit open for all.
+func (p *policy) nextProbe(lanes []*lane, now time.Time) (best int, found bool) {
 	if !p.wantsProbe(now) {
-		return nil
+		return 0, false
 	}
-	for _, ln := range lanes {
-		m := ln.due[0]
-		better := best == nil || cmp.Or(cmp.Compare(wear(m), wear(best.due[0])), precedence(m, best.due[0])) < 0
-		if better && p.wouldProbe(m, now) {
-			best = ln
+	for i, ln := range lanes {
+		if m := ln.due[0]; (!found || wear(m) < wear(lanes[best].due[0])) && p.wouldProbe(m, now) {
+			best, found = i, true
 		}
 	}
-	return best
+	return best, found
 }
 
 func (p *policy) wantsProbe(now time.Time) bool {

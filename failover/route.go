@@ -60,12 +60,13 @@ func draw(rank config.Rank, id string) config.Rank {
 		return rank
 	}
 	// The least of exponential variables is each with odds in proportion to its rate.
-	lot := func(s config.Share) float64 {
+	lots := make(map[string]float64, len(rank))
+	for _, s := range rank {
 		sum := sha256.Sum256([]byte(id + s.Provider))
 		uniform := (float64(binary.BigEndian.Uint32(sum[:])) + 0.5) / (1 << 32)
-		return -math.Log(uniform) / float64(s.Weight)
+		lots[s.Provider] = -math.Log(uniform) / float64(s.Weight)
 	}
-	return slices.SortedStableFunc(slices.Values(rank), func(a, b config.Share) int { return cmp.Compare(lot(a), lot(b)) })
+	return slices.SortedStableFunc(slices.Values(rank), func(a, b config.Share) int { return cmp.Compare(lots[a.Provider], lots[b.Provider]) })
 }
 
 // rulesDigest stands for the settings that sort mail into lanes. It is part of each
