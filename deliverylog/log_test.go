@@ -194,8 +194,8 @@ func TestFullDiskRefusesWritesAndRecoversUnaided(t *testing.T) {
 	must(t, err)
 	must(t, l.Check(t.Context()))
 	insert(t, l, s, epoch)
-	if n, err := l.Search().Count(t.Context(), Queued); n != 1 {
-		t.Errorf("%d messages are stored, error %v", n, err)
+	if n, err := l.Reports().Messages(t.Context()); n[Queued] != 1 {
+		t.Errorf("%v messages are stored, error %v", n, err)
 	}
 }
 

@@ -46,6 +46,11 @@ func (l *Log) Insert(ctx context.Context, changes []*Change, allOrNone bool) ([]
 				return
 			}
 		}
+		for i, c := range changes {
+			if stored[i] {
+				t.countMessages(c.After.Status, 1)
+			}
+		}
 	})
 	if err != nil {
 		return nil, err
@@ -57,13 +62,22 @@ func (l *Log) Insert(ctx context.Context, changes []*Change, allOrNone bool) ([]
 // It leaves out each whose message, or whose recipients' place on the suppression
 // list, has changed since it was read; the caller reads that again and decides afresh.
 func (l *Log) Commit(ctx context.Context, changes ...*Change) ([]bool, error) {
+	return l.commit(ctx, urgent, changes)
+}
+
+// CommitBulk is Commit for work that can wait: verdicts and new mail go first.
+func (l *Log) CommitBulk(ctx context.Context, changes ...*Change) ([]bool, error) {
+	return l.commit(ctx, background, changes)
+}
+
+func (l *Log) commit(ctx context.Context, p precedence, changes []*Change) ([]bool, error) {
 	for _, c := range changes {
 		if err := c.complete(); err != nil {
 			return nil, err
 		}
 	}
 	stored, postings := make([]bool, len(changes)), l.postings(changes)
-	err := l.writer.write(ctx, urgent, 0, func(t *tx) {
+	err := l.writer.write(ctx, p, 0, func(t *tx) {
 		for i, c := range changes {
 			stored[i] = t.update(c, postings[i])
 		}
@@ -122,6 +136,8 @@ func (t *tx) update(c *Change, postings []posting) bool {
 				r.Status, r.Provider, r.suppressed, m.ID, i)
 		}
 	}
+	t.countMessages(before.Status, -1)
+	t.countMessages(m.Status, 1)
 	t.saveAttempts(c)
 	if before.Status == Queued {
 		t.exec(`DELETE FROM queue WHERE message_id = ?`, m.ID)
@@ -145,9 +161,12 @@ func (t *tx) saveAttempts(c *Change) {
 		case i >= len(before):
 			t.exec(insertAttempt, a.fields()...)
 			t.addUsage(a, a.Used())
+			t.countAttempt(a, 1)
 		case slices.Contains(c.touched, a.Number):
 			t.exec(updateAttempt, append(a.changingFields(), a.MessageID, a.Number)...)
 			t.addUsage(a, a.Used()-before[i].Used())
+			t.countAttempt(&before[i], -1)
+			t.countAttempt(a, 1)
 		}
 	}
 }

@@ -50,6 +50,8 @@ type MessageFilter struct {
 	Unconfirmed       *bool
 	// Since is inclusive and Until exclusive, on the time of submission.
 	Since, Until time.Time
+
+	id string
 }
 
 // Messages returns a page of messages, and the cursor of the next if there is one.
@@ -69,6 +71,17 @@ func (s Search) Messages(ctx context.Context, f MessageFilter, p Page) (messages
 	return messages, next, err
 }
 
+// Among returns those of some messages that match a filter.
+func (s Search) Among(ctx context.Context, f MessageFilter, ids []string) (messages []*Message, err error) {
+	err = read(ctx, s.db, func(s *snapshot) {
+		for _, f.id = range ids {
+			query, args, _ := f.query(Page{}) // only a cursor can be at fault
+			messages = append(messages, s.messages(query, args...)...)
+		}
+	})
+	return messages, err
+}
+
 // condition is one part of a filter, on messages or on a table that refers to them.
 type condition struct {
 	table string // empty for messages itself
@@ -85,6 +98,7 @@ func (f MessageFilter) conditions() (all []condition) {
 	}
 	byAddress, byStatus := f.Recipient != "", f.RecipientStatus != ""
 	duplicate := f.PossibleDuplicate != nil && *f.PossibleDuplicate
+	add(f.id != "", "", "m.id = ?", f.id)
 	add(f.IdempotencyKey != "", "", "m.idempotency_key = ?", f.IdempotencyKey)
 	add(f.ProviderMessageID != "", "attempts", "t.provider_message_id = ?", f.ProviderMessageID)
 	add(byAddress && !byStatus, "recipients", "t.folded = ?", email.Fold(f.Recipient))
@@ -196,14 +210,6 @@ func (f AttemptFilter) query(p Page) (string, []any, error) {
 	}
 	return "SELECT " + attemptColumns + " FROM attempts" + w.String() +
 		" ORDER BY started_at DESC, message_id DESC, number DESC LIMIT ?", append(w.args, p.Limit+1), nil
-}
-
-// Count counts the messages that have a status. It reads an index entry for each.
-func (s Search) Count(ctx context.Context, status Status) (n int, err error) {
-	err = read(ctx, s.db, func(s *snapshot) {
-		s.each(func(rows *sql.Rows) error { return rows.Scan(&n) }, `SELECT count(*) FROM messages WHERE status = ?`, status)
-	})
-	return n, err
 }
 
 // where gathers the tests of a WHERE clause and their arguments.

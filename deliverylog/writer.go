@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/mailover/mailover/deliverylog/internal/sqlite"
 )
@@ -23,6 +24,7 @@ type precedence int
 const (
 	urgent precedence = iota
 	ordinary
+	background // long jobs, a batch at a time
 )
 
 // writer is the only goroutine that writes. It commits whatever is waiting as
@@ -32,8 +34,9 @@ type writer struct {
 	db *sql.DB
 	// The channels have no buffer: a write is either still its caller's to
 	// withdraw, or certain to be answered.
-	waiting [2]chan *write
+	waiting [3]chan *write
 	failing atomic.Bool
+	sweptAt time.Time
 
 	stopping chan struct{}
 	stop     func()
@@ -47,7 +50,7 @@ type write struct {
 }
 
 func startWriter(db *sql.DB) *writer {
-	w := &writer{db: db, waiting: [2]chan *write{make(chan *write), make(chan *write)}, stopping: make(chan struct{})}
+	w := &writer{db: db, waiting: [3]chan *write{make(chan *write), make(chan *write), make(chan *write)}, stopping: make(chan struct{})}
 	var running sync.WaitGroup
 	running.Go(w.run)
 	w.stop = sync.OnceFunc(func() {
@@ -79,6 +82,8 @@ func (w *writer) run() {
 		case op := <-w.waiting[urgent]:
 			w.commit(w.gather(op))
 		case op := <-w.waiting[ordinary]:
+			w.commit(w.gather(op))
+		case op := <-w.waiting[background]:
 			w.commit(w.gather(op))
 		case <-w.stopping:
 			return
@@ -127,10 +132,16 @@ func (w *writer) transact(batch []*write) (changed bool, err error) {
 	}
 	defer func() { _ = conn.Close() }() // returns it to the pool
 
-	t := &tx{conn: conn}
+	t := &tx{conn: conn, totals: newTotals()}
 	t.control(sqlite.Begin)
 	for _, op := range batch {
 		op.do(t)
+	}
+	now := time.Now()
+	t.saveTotals(now)
+	if len(t.totals.attempts) > 0 && now.Sub(w.sweptAt) >= sweepEvery {
+		t.sweepTotals(now)
+		w.sweptAt = now
 	}
 	if t.control("COMMIT"); t.err != nil {
 		// After some faults SQLite has rolled back already, and says so here.
@@ -144,6 +155,7 @@ func (w *writer) transact(batch []*write) (changed bool, err error) {
 // that a run of statements needs one check.
 type tx struct {
 	conn    *sql.Conn
+	totals  totals
 	changed bool
 	err     error
 }

@@ -84,13 +84,18 @@ func (l *Loop) commit(ctx context.Context, changes ...*deliverylog.Change) ([]bo
 		return nil, nil
 	}
 	stored, err := l.opts.Log.Commit(ctx, changes...)
+	l.committed(changes, stored)
+	return stored, err
+}
+
+// committed follows up those of some changes that were stored.
+func (l *Loop) committed(changes []*deliverylog.Change, stored []bool) {
 	for i := range stored {
 		if stored[i] {
 			l.backlog.move(changes[i].Before, changes[i].After)
 			l.announce(changes[i])
 		}
 	}
-	return stored, err
 }
 
 // announce tells everyone concerned about a change that has been stored.

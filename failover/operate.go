@@ -24,11 +24,19 @@ type RetryOptions struct {
 
 // Retry starts an ended message afresh.
 func (l *Loop) Retry(ctx context.Context, m *deliverylog.Message, opts RetryOptions) (*deliverylog.Message, error) {
+	step, err := l.retryStep(opts)
+	if err != nil {
+		return nil, err
+	}
+	return l.operate(ctx, m, step)
+}
+
+func (l *Loop) retryStep(opts RetryOptions) (deliverylog.Retry, error) {
 	p := l.policy.Load()
 	if opts.Via != "" && p.providers[opts.Via] == nil {
-		return nil, ErrUnknownProvider
+		return deliverylog.Retry{}, ErrUnknownProvider
 	}
-	return l.operate(ctx, m, deliverylog.Retry{Force: opts.Force, Via: opts.Via, GiveUpAfter: p.Retry.GiveUpAfter})
+	return deliverylog.Retry{Force: opts.Force, Via: opts.Via, GiveUpAfter: p.Retry.GiveUpAfter}, nil
 }
 
 // Resolve settles an uncertain message as sent or as failed.

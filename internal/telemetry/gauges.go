@@ -98,8 +98,8 @@ func newLogGauges(log *deliverylog.Log) *gauges {
 			return d.Seconds(), err
 		})
 		awaitDead := ask(&queries, "dead", func(ctx context.Context) (float64, error) {
-			n, err := log.Search().Count(ctx, deliverylog.Failed)
-			return float64(n), err
+			counts, err := log.Reports().Messages(ctx)
+			return float64(counts[deliverylog.Failed]), err
 		})
 		awaitWebhooks := ask(&queries, "webhooks", func(ctx context.Context) (total float64, err error) {
 			pending, err := log.Outbox().Pending(ctx)

@@ -129,6 +129,22 @@ CREATE INDEX queue_by_lane ON queue (lane, due_at, message_id);
 CREATE INDEX queue_by_age ON queue (ready_at);
 CREATE INDEX queue_by_expiry ON queue (expires_at);
 
+-- Running totals, written in the transaction of each change.
+CREATE TABLE message_totals (
+    status   TEXT NOT NULL PRIMARY KEY,
+    messages INTEGER NOT NULL
+) STRICT, WITHOUT ROWID;
+
+-- An attempt counts where it ended, once in a bucket of each width.
+CREATE TABLE attempt_totals (
+    width    INTEGER NOT NULL,
+    start    INTEGER NOT NULL,
+    provider TEXT NOT NULL,
+    outcome  TEXT NOT NULL,
+    attempts INTEGER NOT NULL,
+    PRIMARY KEY (width, start, provider, outcome)
+) STRICT, WITHOUT ROWID;
+
 -- What a restart must not forget about a provider.
 CREATE TABLE providers (
     name              TEXT NOT NULL PRIMARY KEY,

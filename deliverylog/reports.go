@@ -1,0 +1,170 @@
+package deliverylog
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"time"
+
+	"github.com/mailover/mailover/providers"
+)
+
+const (
+	// MaxBuckets is the most buckets that Stats returns.
+	MaxBuckets = 1500
+	// usualBuckets is the most that it returns when it is left to choose the step.
+	usualBuckets = 180
+	usualRange   = time.Hour
+)
+
+// ErrBadRange means that a range of time does not end after it begins.
+var ErrBadRange = errors.New("since must be before until, and in the past")
+
+// roundSteps are the steps that Stats chooses among.
+var roundSteps = [...]time.Duration{
+	5 * time.Second, 10 * time.Second, 30 * time.Second, time.Minute, 5 * time.Minute, 15 * time.Minute,
+	time.Hour, 6 * time.Hour, 24 * time.Hour, 7 * 24 * time.Hour,
+}
+
+// Reporter sums up the log. It reads running totals, which are written in the
+// transaction of each change, so its cost does not grow with the log.
+type Reporter struct{ db *sql.DB }
+
+// Reports returns the log's reports.
+func (l *Log) Reports() Reporter { return Reporter{l.db.Searcher} }
+
+// StatsQuery selects a range of time and how finely to divide it.
+type StatsQuery struct {
+	// Until defaults to now, and Since to an hour before Until. The range is cut to
+	// the last 400 days, and widened to whole steps.
+	Since, Until time.Time
+	// Step is the width of a bucket; zero chooses one. It is raised as far as needed
+	// to give at most MaxBuckets, and to a multiple of what is kept at Since:
+	// 5 seconds for 6 hours, a minute for 7 days, and an hour beyond.
+	Step time.Duration
+}
+
+// Stats are the attempts of a range of time, and the messages as they stand now.
+type Stats struct {
+	// Since, Until and Step are those that were used.
+	Since, Until time.Time
+	Step         time.Duration
+	// Buckets has one for every step, the earliest first.
+	Buckets []Bucket
+	// Messages counts all those in the log, and has every status.
+	Messages map[Status]int
+}
+
+// Bucket counts the attempts that ended in one step.
+type Bucket struct {
+	Start time.Time
+	// Attempts are by provider and present outcome, with no entry for none. They
+	// still count after their messages are deleted.
+	Attempts map[string]map[providers.Outcome]int
+}
+
+// Stats answers a query, or returns ErrBadRange.
+func (r Reporter) Stats(ctx context.Context, q StatsQuery) (Stats, error) {
+	now := time.Now()
+	q, err := q.within(now)
+	if err != nil {
+		return Stats{}, err
+	}
+	stats, source := q.layOut(now)
+	err = read(ctx, r.db, func(s *snapshot) {
+		stats.Messages = s.messageTotals()
+		s.each(stats.add, `SELECT start, provider, outcome, attempts FROM attempt_totals
+			WHERE width = ? AND start >= ? AND start < ? AND attempts > 0`,
+			source.width.Milliseconds(), stats.Since.UnixMilli(), stats.Until.UnixMilli())
+	})
+	return stats, err
+}
+
+// Messages counts the messages in the log that have each status.
+func (r Reporter) Messages(ctx context.Context) (counts map[Status]int, err error) {
+	err = read(ctx, r.db, func(s *snapshot) { counts = s.messageTotals() })
+	return counts, err
+}
+
+// within fills in the defaults and cuts the range to the time that is kept.
+func (q StatsQuery) within(now time.Time) (StatsQuery, error) {
+	// The bucket that has just begun is the one that a live view is waiting for.
+	if end := now.Add(time.Millisecond); q.Until.IsZero() || q.Until.After(end) {
+		q.Until = end
+	}
+	if q.Since.IsZero() {
+		q.Since = q.Until.Add(-usualRange)
+	}
+	if !q.Since.Before(q.Until) {
+		return q, ErrBadRange
+	}
+	keep := grains[len(grains)-1].keep
+	if oldest := now.Add(-keep); q.Since.Before(oldest) {
+		q.Since = oldest
+	}
+	q.Step = min(q.Step, keep)
+	return q, nil
+}
+
+// layOut returns empty buckets, and the coarsest grain that can fill them. They begin
+// at multiples of the step, so that they stay put as a live range moves on.
+func (q StatsQuery) layOut(now time.Time) (stats Stats, source grain) {
+	span, step := q.Until.Sub(q.Since), q.Step
+	most := time.Duration(MaxBuckets - 2) // each end may take part of another
+	if step <= 0 {
+		step, most = roundSteps[0], usualBuckets
+	}
+	for _, round := range roundSteps {
+		if span/most > step {
+			step = max(step, round)
+		}
+	}
+	for _, source = range grains {
+		step = (step + source.width - 1).Truncate(source.width)
+		if !q.Since.Truncate(step).Before(source.oldest(now)) {
+			break
+		}
+	}
+	for _, g := range grains {
+		if step%g.width == 0 {
+			source = g
+		}
+	}
+
+	stats = Stats{Since: q.Since.Truncate(step).UTC(), Step: step}
+	for stats.Until = stats.Since; stats.Until.Before(q.Until); stats.Until = stats.Until.Add(step) {
+		stats.Buckets = append(stats.Buckets, Bucket{stats.Until, map[string]map[providers.Outcome]int{}})
+	}
+	return stats, source
+}
+
+func (s *Stats) add(rows *sql.Rows) error {
+	var start time.Time
+	var provider string
+	var outcome providers.Outcome
+	var n int
+	if err := rows.Scan(timeColumn{&start}, &provider, outcomeColumn{outcome: &outcome}, &n); err != nil {
+		return err
+	}
+	attempts := s.Buckets[start.Sub(s.Since)/s.Step].Attempts
+	if attempts[provider] == nil {
+		attempts[provider] = map[providers.Outcome]int{}
+	}
+	attempts[provider][outcome] += n
+	return nil
+}
+
+func (s *snapshot) messageTotals() map[Status]int {
+	counts := map[Status]int{}
+	for _, status := range Statuses() {
+		counts[status] = 0
+	}
+	s.each(func(rows *sql.Rows) error {
+		var status Status
+		var n int
+		err := rows.Scan(&status, &n)
+		counts[status] = n
+		return err
+	}, `SELECT status, messages FROM message_totals`)
+	return counts
+}

@@ -1,0 +1,78 @@
+package deliverylog
+
+import (
+	"time"
+
+	"github.com/mailover/mailover/providers"
+)
+
+// grain is a width of bucket in which attempts are counted, and for how long.
+type grain struct{ width, keep time.Duration }
+
+// grains run from fine to coarse, and each width divides the next. None holds more
+// than about 10,000 buckets, which bounds both the table and any query of it.
+var grains = [...]grain{
+	{5 * time.Second, 6 * time.Hour},
+	{time.Minute, 7 * 24 * time.Hour},
+	{time.Hour, 400 * 24 * time.Hour},
+}
+
+// sweepEvery is how often buckets that are no longer kept are deleted.
+const sweepEvery = time.Minute
+
+// oldest is the start of the first bucket that is still kept. A range of exactly
+// keep, widened to whole buckets, still fits.
+func (g grain) oldest(now time.Time) time.Time { return now.Add(-g.keep - time.Hour).Truncate(g.width) }
+
+// totals are what one transaction adds to the running totals. They are written
+// once, just before it commits, and are lost with it if it does not.
+type totals struct {
+	messages map[Status]int
+	attempts map[attemptTotal]int
+}
+
+type attemptTotal struct {
+	grain    grain
+	start    int64
+	provider string
+	outcome  providers.Outcome
+}
+
+func newTotals() totals { return totals{map[Status]int{}, map[attemptTotal]int{}} }
+
+// countMessages adds n to the messages that have a status: -1 for one that is
+// deleted. Rolling back to a savepoint does not undo it.
+func (t *tx) countMessages(status Status, n int) { t.totals.messages[status] += n }
+
+// countAttempt adds n to the attempts that ended like this one, if it has.
+func (t *tx) countAttempt(a *Attempt, n int) {
+	if a.InFlight() {
+		return
+	}
+	for _, g := range grains {
+		t.totals.attempts[attemptTotal{g, a.EndedAt.Truncate(g.width).UnixMilli(), a.Provider, a.Outcome}] += n
+	}
+}
+
+func (t *tx) saveTotals(now time.Time) {
+	for status, n := range t.totals.messages {
+		if n != 0 {
+			t.exec(`INSERT INTO message_totals (status, messages) VALUES (?, ?)
+				ON CONFLICT (status) DO UPDATE SET messages = message_totals.messages + excluded.messages`, status, n)
+		}
+	}
+	for k, n := range t.totals.attempts {
+		// A late revision must not bring back, below zero, a bucket that was swept.
+		if n != 0 && k.start >= k.grain.oldest(now).UnixMilli() {
+			t.exec(`INSERT INTO attempt_totals (width, start, provider, outcome, attempts) VALUES (?, ?, ?, ?, ?)
+				ON CONFLICT (width, start, provider, outcome) DO UPDATE SET attempts = attempt_totals.attempts + excluded.attempts`,
+				k.grain.width.Milliseconds(), k.start, k.provider, k.outcome.String(), n)
+		}
+	}
+}
+
+func (t *tx) sweepTotals(now time.Time) {
+	for _, g := range grains {
+		t.exec(`DELETE FROM attempt_totals WHERE width = ? AND start < ?`, g.width.Milliseconds(), g.oldest(now).UnixMilli())
+	}
+}
