@@ -20,7 +20,7 @@ func tracked(demote bool) func(*config.Provider) {
 	}
 }
 
-func client(name string) edit { return func(s *deliverylog.Submission) { s.Client = name } }
+func byNews(s *deliverylog.Submission) { s.Client = "news" }
 
 // event has provider a report on a message's first attempt.
 func (g *gateway) event(id string, kind providers.EventType, cause providers.Cause) {
@@ -152,10 +152,10 @@ func TestWhoIsSuppressedForWhom(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			scenario(t, func(_ *testing.T, g *gateway) {
-				g.event(g.submit(client("news")), c.kind, c.cause)
-				g.expect(g.submit(client("news"), to("ANN@example.com")), c.same)
+				g.event(g.submit(byNews), c.kind, c.cause)
+				g.expect(g.submit(byNews, to("ANN@example.com")), c.same)
 				g.expect(g.submit(), c.other)
-				g.expect(g.submit(client("news"), to("bo@example.com")), sent)
+				g.expect(g.submit(byNews, to("bo@example.com")), sent)
 			})
 		})
 	}

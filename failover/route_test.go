@@ -40,7 +40,7 @@ func TestFirstRouteWhoseConditionsAllHoldDecides(t *testing.T) {
 			{[]edit{billing, high, to("ann@staff.example")}, "b"},
 			{[]edit{to("ann@staff.example", "BO@staff.example")}, "c"},
 			{[]edit{to("ann@staff.example", "bo@example.com")}, "a"},
-			{[]edit{tag("other"), tag("promo"), client("news")}, "b"},
+			{[]edit{tag("other"), tag("promo"), byNews}, "b"},
 			{[]edit{tag("promo")}, "a"},
 			{[]edit{billing, high, func(s *deliverylog.Submission) { s.Via = "c" }}, "c"},
 		} {
