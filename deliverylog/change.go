@@ -84,6 +84,7 @@ func (l *Log) New(s Submission, now time.Time, giveUpAfter time.Duration) *Chang
 		CreatedAt:      now,
 		SendAt:         storedNoSooner(s.SendAt),
 		deadline:       stored(s.ExpiresAt),
+		firstVia:       s.Via,
 		headerID:       s.Mail.MessageID,
 		shape:          s.Mail.Shape(),
 	}

@@ -97,7 +97,7 @@ func (c outcomeColumn) Scan(src any) error {
 // A row has columns that are written once and columns that change.
 const (
 	messageFixed = `id, client, idempotency_key, fingerprint, from_name, from_email, subject, tags, metadata, shape,
-		urgency, on_unknown, created_at, send_at, deadline, header_id`
+		urgency, on_unknown, created_at, send_at, deadline, header_id, first_via`
 	messageChanging = `version, via, ready_at, expires_at, round, round_start, run_start, resend_start, stopped,
 		lane, waiting_for, due_at, status, reason, possible_duplicate, unconfirmed, updated_at, ended_at`
 
@@ -114,7 +114,7 @@ func (m *Message) fields() []any {
 		&m.ID, &m.Client, optional(&m.IdempotencyKey), &m.Fingerprint, &m.From.Name, &m.From.Email, &m.Subject,
 		asJSON(&m.Tags), asJSON(&m.Metadata), asJSON(&m.shape),
 		&m.Urgency, &m.OnUnknown, timeColumn{&m.CreatedAt}, timeColumn{&m.SendAt}, timeColumn{&m.deadline},
-		optional(&m.headerID),
+		optional(&m.headerID), &m.firstVia,
 	}, m.changingFields()...)
 }
 

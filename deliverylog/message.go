@@ -55,6 +55,7 @@ type Message struct {
 	shape    email.Shape
 	deadline time.Time // the client's own expiry, which a retry must respect
 	headerID string    // the client's own Message-ID
+	firstVia string    // as submitted
 	stopped  Reason    // why no further call will be made, if recipients remain
 
 	// Indexes into Attempts. A run is all since the last retry; a forced resend

@@ -1,6 +1,7 @@
 package deliverylog
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -164,7 +165,7 @@ func (s Stop) apply(c *Change) error {
 type Retry struct {
 	// Force allows it for sent and uncertain mail, at the risk of a second copy.
 	Force bool
-	// Via, if set, names the one provider to use from now on.
+	// Via, if set, names the one provider to use until the next retry.
 	Via         string
 	GiveUpAfter time.Duration
 }
@@ -184,9 +185,7 @@ func (r Retry) apply(c *Change) error {
 	if m.Status == Sent {
 		m.resendStart = len(m.Attempts)
 	}
-	if r.Via != "" {
-		m.Via = r.Via
-	}
+	m.Via = cmp.Or(r.Via, m.firstVia)
 	m.beginRun(c.now, r.GiveUpAfter)
 	return nil
 }

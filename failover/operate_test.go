@@ -57,6 +57,9 @@ func TestRetryStartsAfreshButKeepsTheClientsDeadline(t *testing.T) {
 		_, err = g.Retry(t.Context(), g.get(id), RetryOptions{Force: true, Via: "c"})
 		g.must(err)
 		g.expect(id, "a:unfit a:accepted c:accepted → sent flagged")
+		_, err = g.Retry(t.Context(), g.get(id), RetryOptions{Force: true})
+		g.must(err)
+		g.expect(id, "a:unfit a:accepted c:accepted a:accepted → sent flagged")
 	})
 }
 

@@ -24,6 +24,7 @@ CREATE TABLE messages (
     send_at            INTEGER,
     deadline           INTEGER,          -- the client's own expires_at
     header_id          TEXT,             -- the client's own Message-ID
+    first_via          TEXT NOT NULL,    -- a retry may name another
 
     -- Progress.
     via                TEXT NOT NULL,
