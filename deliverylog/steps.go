@@ -109,6 +109,10 @@ func (l Lookup) apply(c *Change) error {
 	}
 	a := &m.Attempts[l.Attempt-1]
 	a.Lookups, a.LookupAt = a.Lookups+1, stored(l.Next)
+	if a.ProviderMessageID == "" {
+		// A crash left the attempt without the id by which its events may name it.
+		a.ProviderMessageID = storable(l.Result.ProviderMessageID)
+	}
 	c.touch(a)
 	if l.Result.Outcome == providers.Unknown || l.Result.Outcome == a.Outcome {
 		return nil

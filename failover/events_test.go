@@ -121,6 +121,32 @@ func TestRecipientsDroppedInOneRequestFailOverInOneCall(t *testing.T) {
 	})
 }
 
+func TestRecipientsDroppedOneByOneEachGoToTheBackup(t *testing.T) {
+	scenario(t, func(t *testing.T, g *gateway) {
+		id := g.submit(to("ann@example.com", "bo@example.com"))
+		for _, r := range g.get(id).Recipients {
+			g.must(g.Report(t.Context(), "a", []providers.Event{
+				{Type: providers.Dropped, Cause: providers.CauseQuota, AttemptID: id + "-1", Recipient: r.Email},
+			}))
+			synctest.Wait()
+		}
+		g.expect(id, "a:accepted>unavailable b:accepted b:accepted → sent")
+	})
+}
+
+func TestLookupAfterACrashLearnsTheIDThatEventsUse(t *testing.T) {
+	scenario(t, func(t *testing.T, g *gateway) {
+		g.provider("a", tracked(false))
+		g.a.send, g.a.resolve = hung, answer(providers.Result{ProviderMessageID: "operation"})
+		id := g.submit()
+		g.crash()
+		g.start()
+		pass(10 * time.Second)
+		g.must(g.Report(t.Context(), "a", []providers.Event{{Type: providers.Delivered, ProviderMessageID: "operation"}}))
+		g.expect(id, "a:unknown>accepted → sent")
+	})
+}
+
 func TestEventThatOutrunsItsCallIsKept(t *testing.T) {
 	scenario(t, func(t *testing.T, g *gateway) {
 		result := accepted

@@ -37,15 +37,31 @@ type options struct {
 func (p *policy) options(m *deliverylog.Message) options {
 	candidates, route := p.route(m)
 	pending, mayUseFrom := m.Pending(), p.Clients[m.Client].From.Allow(m.From.Email)
+	round, run := concerning(m.ThisRound(), pending), concerning(m.Run(), pending)
 	all := make([]option, len(candidates))
 	for i, candidate := range candidates {
-		o := option{provider: candidate, tried: hadTurn(m.ThisRound(), candidate.Name), repeat: hadTurn(m.Run(), candidate.Name)}
+		o := option{provider: candidate, tried: hadTurn(round, candidate.Name), repeat: hadTurn(run, candidate.Name)}
 		if o.to, o.unfit = candidate.fit(m, pending); !mayUseFrom {
 			o.to, o.unfit = nil, "the client may not send from this address"
 		}
 		all[i] = o
 	}
 	return options{all, append(route, "rules="+p.rules)}
+}
+
+// concerning leaves out the attempts that were only for other recipients. A backup
+// that took one dropped recipient has not had its turn at the next.
+func concerning(attempts []deliverylog.Attempt, pending []email.Recipient) []deliverylog.Attempt {
+	if len(attempts) == 0 {
+		return nil
+	}
+	waiting := make(map[string]bool, len(pending))
+	for _, r := range pending {
+		waiting[r.Email] = true
+	}
+	return slices.DeleteFunc(slices.Clone(attempts), func(a deliverylog.Attempt) bool {
+		return !slices.ContainsFunc(a.Recipients, func(r deliverylog.AttemptRecipient) bool { return waiting[r.Email] })
+	})
 }
 
 // hadTurn ignores rejections, after which the other recipients go on at once.

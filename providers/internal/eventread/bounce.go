@@ -17,7 +17,7 @@ var (
 
 	fullWords   = regexp.MustCompile(`quota|(box|folder|account|disk) (is )?full|out of storage|storage (allocation|space|limit)|insufficient .*(storage|space)`)
 	policyWords = regexp.MustCompile(`spam|\bblock|(black|deny|gr[ae]y) ?list|\b(rbl|dnsbl|spf|dkim|dmarc|rate)\b|polic(y|ies)|reputation|` +
-		`unsolicited|virus|banned|\bcontent\b|\bsender\b|\brelay|authenticat|too (big|large|many)|\bsize\b|try again later|temporar`)
+		`unsolicited|virus|banned|\bcontent\b|\bsender\b|relaying|relay (access|denied|not)|(to|not) relay|authenticat|too (big|large|many)|\bsize\b|try again later|temporar`)
 )
 
 // mayBeAddress has the enhanced codes that servers give for a dead address: those
