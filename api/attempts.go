@@ -2,6 +2,10 @@ package api
 
 import (
 	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/mailover/mailover/api/internal/intake"
 	"github.com/mailover/mailover/deliverylog"
@@ -10,29 +14,40 @@ import (
 )
 
 func (s *Server) attemptOperations() []operation {
+	filters := []*huma.Param{
+		textParam("message_id", "Was made for this message."),
+		textParam("provider", "Was made at this provider."),
+		choiceParam("outcome", "Has this outcome.", providers.Outcomes()),
+	}
 	return []operation{{
 		id: "listAttempts", method: http.MethodGet, path: "/v1/attempts", summary: "List attempts",
-		scopes: needRead, handle: s.listAttempts,
-		params: listParams(
-			textParam("provider", "Was made at this provider."),
-			choiceParam("outcome", "Has this outcome.", providers.Outcomes()),
-		),
+		scopes: needRead, handle: s.listAttempts, params: listParams(filters...),
 		replies: map[int]any{http.StatusOK: wire.List[wire.Attempt]{}},
+	}, {
+		id: "followAttempts", method: http.MethodGet, path: "/v1/attempts/feed", summary: "Follow attempts as they end or are revised",
+		scopes: needRead, handle: s.followAttempts,
+		params:  slices.Concat(filters, pageParams(), []*huma.Param{timeParam("since", "With no cursor: started at or after this time.")}),
+		replies: map[int]any{http.StatusOK: wire.AttemptFeed{}},
 	}}
 }
 
-func (s *Server) listAttempts(c *call) error {
-	q := c.query
+func (s *Server) attemptQuery(q *query) (deliverylog.AttemptFilter, deliverylog.Page, error) {
 	filter := deliverylog.AttemptFilter{
-		Provider: intake.AsConfigured(q.text("provider"), s.opts.Loop.Config().Providers),
-		Since:    q.time("since"),
-		Until:    q.time("until"),
+		MessageID: strings.ToLower(q.text("message_id")),
+		Provider:  intake.AsConfigured(q.text("provider"), s.opts.Loop.Config().Providers),
+		Since:     q.time("since"),
+		Until:     q.time("until"),
 	}
 	if outcome, given := choice(q, "outcome", providers.Outcomes()); given {
 		filter.Outcome = &outcome
 	}
 	page := q.page()
-	if err := q.err(); err != nil {
+	return filter, page, q.err()
+}
+
+func (s *Server) listAttempts(c *call) error {
+	filter, page, err := s.attemptQuery(c.query)
+	if err != nil {
 		return err
 	}
 	attempts, next, err := s.opts.Log.Search().Attempts(c.r.Context(), filter, page)
@@ -40,4 +55,16 @@ func (s *Server) listAttempts(c *call) error {
 		return err
 	}
 	return c.reply(http.StatusOK, showList(attempts, next, showAttempt))
+}
+
+func (s *Server) followAttempts(c *call) error {
+	filter, page, err := s.attemptQuery(c.query)
+	if err != nil {
+		return err
+	}
+	feed, err := s.opts.Log.Search().Feed(c.r.Context(), filter, page)
+	if err != nil {
+		return err
+	}
+	return c.reply(http.StatusOK, wire.AttemptFeed{Data: showEach(feed.Attempts, showAttempt), NextCursor: feed.Cursor, More: feed.More})
 }

@@ -20,20 +20,7 @@ func (s *Server) messageOperations() []operation {
 	return []operation{{
 		id: "listMessages", method: http.MethodGet, path: "/v1/messages", summary: "List messages",
 		scopes: needSendOrRead, handle: s.listMessages,
-		params: listParams(
-			choiceParam("status", "Has this status.", deliverylog.Statuses()),
-			choiceParam("reason", "Went no further for this reason.", deliverylog.Reasons()),
-			textParam("recipient", "Has this address in to, cc or bcc."),
-			choiceParam("recipient_status", "That recipient, or else any, has this status.", deliverylog.RecipientStatuses()),
-			textParam("from", "Is from this address."),
-			textParam("provider", "Has an attempt at this provider."),
-			textParam("provider_message_id", "Was given this id by a provider."),
-			textParam("tag", "Has this tag."),
-			textParam("client", "Was submitted by this client."),
-			textParam("idempotency_key", "Was submitted with this key."),
-			queryParam("possible_duplicate", "May have been sent more than once.", &huma.Schema{Type: huma.TypeBoolean}),
-			queryParam("unconfirmed", "Is with a provider that took it while delivering nothing.", &huma.Schema{Type: huma.TypeBoolean}),
-		),
+		params:  listParams(messageFilters()...),
 		replies: map[int]any{http.StatusOK: wire.List[wire.Message]{}},
 	}, {
 		id: "getMessage", method: http.MethodGet, path: "/v1/messages/{id}", summary: "Get a message",
@@ -45,6 +32,23 @@ func (s *Server) messageOperations() []operation {
 		params:  []*huma.Param{headerParam("Accept", mimeType+" asks for the source instead of JSON.")},
 		replies: map[int]any{http.StatusOK: wire.Content{}},
 	}}
+}
+
+func messageFilters() []*huma.Param {
+	return []*huma.Param{
+		choiceParam("status", "Has this status.", deliverylog.Statuses()),
+		choiceParam("reason", "Went no further for this reason.", deliverylog.Reasons()),
+		textParam("recipient", "Has this address in to, cc or bcc."),
+		choiceParam("recipient_status", "That recipient, or else any, has this status.", deliverylog.RecipientStatuses()),
+		textParam("from", "Is from this address."),
+		textParam("provider", "Has an attempt at this provider."),
+		textParam("provider_message_id", "Was given this id by a provider."),
+		textParam("tag", "Has this tag."),
+		textParam("client", "Was submitted by this client."),
+		textParam("idempotency_key", "Was submitted with this key."),
+		queryParam("possible_duplicate", "May have been sent more than once.", &huma.Schema{Type: huma.TypeBoolean}),
+		queryParam("unconfirmed", "Is with a provider that took it while delivering nothing.", &huma.Schema{Type: huma.TypeBoolean}),
+	}
 }
 
 func (s *Server) listMessages(c *call) error {

@@ -130,6 +130,9 @@ func refine(schemas map[string]*huma.Schema) {
 	schemas["Attempt"].Properties["outcome"].Enum = enum(providers.Outcomes())
 	schemas["AttemptRecipient"].Properties["outcome"].Enum = enum(providers.Outcomes())
 
+	schemas["BulkRetryRequest"].Properties["filter"] = bulkFilterSchema()
+	schemas["BulkCancelRequest"].Properties["filter"] = bulkFilterSchema()
+
 	request := schemas["MessageRequest"].Properties
 	address := []*huma.Schema{textSchema(), {Ref: "#/components/schemas/Address"}}
 	addresses := &huma.Schema{Type: huma.TypeArray, Items: &huma.Schema{OneOf: address}}

@@ -114,11 +114,14 @@ func (q *query) address(name string) string {
 	return a.Email
 }
 
-// time also takes a date, and an offset whose + arrived as a space.
+// time also takes a date, how long ago, and an offset whose + arrived as a space.
 func (q *query) time(name string) time.Time {
 	text := q.text(name)
 	if text == "" {
 		return time.Time{}
+	}
+	if ago, ok := wire.ParseDuration(text); ok && ago > 0 {
+		return time.Now().Add(-ago)
 	}
 	if len(text) == len(time.DateOnly) {
 		text += "T00:00:00Z"
@@ -128,9 +131,25 @@ func (q *query) time(name string) time.Time {
 	}
 	t, ok := parseTime(text)
 	if !ok {
-		q.Fault(name, timeProblem+", or a date")
+		q.Fault(name, timeProblem+", a date, or how long ago, like 2h")
 	}
 	return t
+}
+
+// duration takes a bare number for seconds.
+func (q *query) duration(name string) time.Duration {
+	text := q.text(name)
+	if text == "" {
+		return 0
+	}
+	d, ok := wire.ParseDuration(text)
+	if !ok {
+		d, ok = wire.ParseDuration(text + "s")
+	}
+	if !ok || d == 0 {
+		q.Fault(name, "must be a duration such as 5s, 1h or 1d")
+	}
+	return d
 }
 
 func (q *query) page() deliverylog.Page {
@@ -146,13 +165,22 @@ func (q *query) page() deliverylog.Page {
 
 // listParams adds to a list's own filters those that every list has.
 func listParams(filters ...*huma.Param) []*huma.Param {
-	moment := &huma.Schema{Type: huma.TypeString, Format: "date-time"}
-	return append(filters,
-		queryParam("since", "At or after this time.", moment),
-		queryParam("until", "Before this time.", moment),
+	return slices.Concat(filters, periodParams(), pageParams())
+}
+
+func periodParams() []*huma.Param {
+	return []*huma.Param{timeParam("since", "At or after this time."), timeParam("until", "Before this time.")}
+}
+
+func pageParams() []*huma.Param {
+	return []*huma.Param{
 		queryParam("limit", "The most items in a page.", &huma.Schema{
 			Type: huma.TypeInteger, Minimum: new(1.0), Maximum: new(float64(wire.MaxPage)), Default: defaultPage,
 		}),
 		textParam("cursor", "The next_cursor of the page before."),
-	)
+	}
+}
+
+func timeParam(name, description string) *huma.Param {
+	return queryParam(name, description, &huma.Schema{Type: huma.TypeString, Format: "date-time"})
 }

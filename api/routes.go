@@ -41,7 +41,7 @@ var (
 
 func (s *Server) route() {
 	operations := slices.Concat(
-		s.submitOperations(), s.messageOperations(), s.actionOperations(),
+		s.submitOperations(), s.messageOperations(), s.actionOperations(), s.bulkOperations(), s.statsOperations(),
 		s.attemptOperations(), s.providerOperations(), s.healthOperations(), s.eventOperations(), s.suppressionOperations(),
 		s.sendGridOperations(), s.webhookOperations(),
 	)

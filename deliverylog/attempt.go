@@ -1,6 +1,7 @@
 package deliverylog
 
 import (
+	"database/sql"
 	"slices"
 	"strconv"
 	"strings"
@@ -47,6 +48,8 @@ type Attempt struct {
 	Events []Event
 	// Silent is set if the provider was delivering nothing at the time.
 	Silent bool
+
+	sequence sql.NullInt64 // its place in the feed
 }
 
 // AttemptRecipient is what an attempt proved for one recipient. Code and Detail

@@ -103,7 +103,7 @@ const (
 
 	attemptFixed    = `message_id, number, provider, skipped, started_at`
 	attemptChanging = `ended_at, outcome, code, detail, recipients, provider_message_id, notes,
-		revised_from, revised_at, lookups, lookup_at, events, silent`
+		revised_from, revised_at, lookups, lookup_at, events, silent, sequence`
 
 	messageColumns = messageFixed + ", " + messageChanging
 	attemptColumns = attemptFixed + ", " + attemptChanging
@@ -138,7 +138,7 @@ func (a *Attempt) changingFields() []any {
 		timeColumn{&a.EndedAt}, outcomeColumn{&a.Outcome, &a.EndedAt}, &a.Code, &a.Detail,
 		asJSON(&a.Recipients), optional(&a.ProviderMessageID), asJSON(&a.Notes),
 		outcomeColumn{&a.RevisedFrom, &a.RevisedAt}, timeColumn{&a.RevisedAt}, &a.Lookups, timeColumn{&a.LookupAt},
-		asJSON(&a.Events), &a.Silent,
+		asJSON(&a.Events), &a.Silent, &a.sequence,
 	}
 }
 

@@ -41,7 +41,11 @@ func Open(ctx context.Context, path string) (*Log, error) {
 	if err != nil {
 		return nil, fmt.Errorf("open database %s: %w", path, err)
 	}
-	return &Log{db: db, writer: startWriter(db.Writer), bell: make(bell, 1)}, nil
+	var sequence int64
+	if err := read(ctx, db.Reader, func(s *snapshot) { sequence = s.lastSequence() }); err != nil {
+		return nil, errors.Join(err, db.Close())
+	}
+	return &Log{db: db, writer: startWriter(db.Writer, sequence), bell: make(bell, 1)}, nil
 }
 
 // InUse reports whether another process has the log at path open. Unlike Open, it

@@ -159,10 +159,12 @@ func (t *tx) saveAttempts(c *Change) {
 		a := &after[i]
 		switch {
 		case i >= len(before):
+			t.toFeed(&Attempt{}, a)
 			t.exec(insertAttempt, a.fields()...)
 			t.addUsage(a, a.Used())
 			t.countAttempt(a, 1)
 		case slices.Contains(c.touched, a.Number):
+			t.toFeed(&before[i], a)
 			t.exec(updateAttempt, append(a.changingFields(), a.MessageID, a.Number)...)
 			t.addUsage(a, a.Used()-before[i].Used())
 			t.countAttempt(&before[i], -1)

@@ -156,11 +156,14 @@ func (f MessageFilter) query(p Page) (string, []any, error) {
 
 // AttemptFilter selects the attempts that meet all of its non-zero fields.
 type AttemptFilter struct {
-	Provider string
+	MessageID string
+	Provider  string
 	// Outcome never matches an attempt that is in flight.
 	Outcome *providers.Outcome
 	// Since is inclusive and Until exclusive, on the start of the attempt.
 	Since, Until time.Time
+
+	ended bool
 }
 
 const attemptCursor = "%d %s %d"
@@ -183,6 +186,12 @@ func (s Search) Attempts(ctx context.Context, f AttemptFilter, p Page) (attempts
 
 func (f AttemptFilter) query(p Page) (string, []any, error) {
 	var w where
+	if f.MessageID != "" {
+		w.add("message_id = ?", f.MessageID)
+	}
+	if f.ended {
+		w.add("ended_at IS NOT NULL")
+	}
 	if f.Provider != "" {
 		w.add("provider = ?", f.Provider)
 	}

@@ -37,6 +37,8 @@ type writer struct {
 	waiting [3]chan *write
 	failing atomic.Bool
 	sweptAt time.Time
+	// sequence is the last place that was given out in the feed of attempts.
+	sequence int64
 
 	stopping chan struct{}
 	stop     func()
@@ -49,8 +51,8 @@ type write struct {
 	done  chan error
 }
 
-func startWriter(db *sql.DB) *writer {
-	w := &writer{db: db, waiting: [3]chan *write{make(chan *write), make(chan *write), make(chan *write)}, stopping: make(chan struct{})}
+func startWriter(db *sql.DB, sequence int64) *writer {
+	w := &writer{db: db, sequence: sequence, waiting: [3]chan *write{make(chan *write), make(chan *write), make(chan *write)}, stopping: make(chan struct{})}
 	var running sync.WaitGroup
 	running.Go(w.run)
 	w.stop = sync.OnceFunc(func() {
@@ -132,7 +134,7 @@ func (w *writer) transact(batch []*write) (changed bool, err error) {
 	}
 	defer func() { _ = conn.Close() }() // returns it to the pool
 
-	t := &tx{conn: conn, totals: newTotals()}
+	t := &tx{conn: conn, totals: newTotals(), sequence: &w.sequence}
 	t.control(sqlite.Begin)
 	for _, op := range batch {
 		op.do(t)
@@ -154,10 +156,11 @@ func (w *writer) transact(batch []*write) (changed bool, err error) {
 // tx is a write transaction. Its first error sticks and voids what follows, so
 // that a run of statements needs one check.
 type tx struct {
-	conn    *sql.Conn
-	totals  totals
-	changed bool
-	err     error
+	conn     *sql.Conn
+	totals   totals
+	sequence *int64
+	changed  bool
+	err      error
 }
 
 // control runs a statement that steers the transaction.

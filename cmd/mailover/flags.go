@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"net/url"
@@ -10,23 +9,9 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-)
 
-// parseDuration reads what time.ParseDuration does, whole days such as 7d, and 1d12h.
-func parseDuration(text string) (time.Duration, bool) {
-	text = strings.ToLower(strings.TrimSpace(text))
-	var days uint64
-	if count, rest, found := strings.Cut(text, "d"); found {
-		var err error
-		if days, err = strconv.ParseUint(count, 10, 16); err != nil {
-			return 0, false
-		}
-		text = cmp.Or(rest, "0")
-	}
-	d, err := time.ParseDuration(text)
-	total := time.Duration(days)*24*time.Hour + d
-	return total, err == nil && d >= 0 && total >= 0
-}
+	"github.com/mailover/mailover/internal/wire"
+)
 
 // direction says which way from now a duration points.
 type direction time.Duration
@@ -48,7 +33,7 @@ func (f *timeFlag) Set(text string) error {
 		f.at = time.Time{}
 		return nil
 	}
-	if d, ok := parseDuration(text); ok {
+	if d, ok := wire.ParseDuration(text); ok {
 		f.at = time.Now().Add(d * time.Duration(f.direction))
 		return nil
 	}
@@ -98,10 +83,16 @@ type filters struct {
 }
 
 func newFilters(cmd *cobra.Command) *filters {
-	f := &filters{cmd: cmd, limit: defaultLimit, since: timeFlag{direction: ago}, until: timeFlag{direction: ago}}
+	f := newUnlimitedFilters(cmd)
 	cmd.Flags().VarP(&f.limit, "limit", "n", "list the newest this many")
 	return f
 }
+
+func newUnlimitedFilters(cmd *cobra.Command) *filters {
+	return &filters{cmd: cmd, limit: defaultLimit, since: timeFlag{direction: ago}, until: timeFlag{direction: ago}}
+}
+
+func parameterOf(flag string) string { return strings.ReplaceAll(flag, "-", "_") }
 
 func (f *filters) text(name, usage string) {
 	f.cmd.Flags().String(name, "", usage)
@@ -126,7 +117,7 @@ func (f *filters) query() url.Values {
 	for _, name := range f.names {
 		flag := f.cmd.Flags().Lookup(name)
 		if value := strings.TrimSpace(flag.Value.String()); flag.Changed && value != "" {
-			query.Set(strings.ReplaceAll(name, "-", "_"), value)
+			query.Set(parameterOf(name), value)
 		}
 	}
 	return query
@@ -141,10 +132,12 @@ func (f *filters) whenEmpty(things string) string {
 }
 
 // oneOf lists choices for a flag's help.
-func oneOf[T any](choices []T) string {
+func oneOf[T any](choices []T) string { return strings.Join(spell(choices), ", ") }
+
+func spell[T any](choices []T) []string {
 	words := make([]string, len(choices))
 	for i, choice := range choices {
 		words[i] = fmt.Sprint(choice)
 	}
-	return strings.Join(words, ", ")
+	return words
 }

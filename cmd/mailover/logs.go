@@ -18,6 +18,7 @@ func (p *process) logsCommand() *cobra.Command {
 		Short: "List the latest attempts, with each provider's own words",
 		Long:  "List the latest attempts, of every message or of one, with the newest at the bottom.",
 		Example: `  mailover logs
+  mailover logs --follow
   mailover logs --provider sendgrid --outcome unavailable --since 2h`,
 		Args: takes(0, 1),
 	}
@@ -25,8 +26,12 @@ func (p *process) logsCommand() *cobra.Command {
 	f.text("provider", "at this `provider`")
 	f.text("outcome", "with this `outcome`: "+oneOf(providers.Outcomes()))
 	f.period()
+	follow := cmd.Flags().BoolP("follow", "f", false, "go on to print each attempt when it ends, and again if it is revised")
 
 	return p.remoteCommand(cmd, func(ctx context.Context, r *remote, args []string) (err error) {
+		if *follow {
+			return r.followLogs(ctx, f, args)
+		}
 		var list *wire.List[wire.Attempt]
 		empty := f.whenEmpty("attempts")
 		if len(args) == 0 {

@@ -25,20 +25,7 @@ func (p *process) listCommand() *cobra.Command {
   mailover messages list --status failed --since 2h`,
 		Args: takes(0),
 	}
-	f := newFilters(cmd)
-	f.text("status", "in this `status`: "+oneOf(deliverylog.Statuses()))
-	f.text("reason", "ended for this `reason`: "+oneOf(deliverylog.Reasons()))
-	f.text("recipient", "with this `address` in to, cc or bcc")
-	f.text("recipient-status", "with a recipient in this `status`: "+oneOf(deliverylog.RecipientStatuses()))
-	f.text("from", "from this `address`")
-	f.text("provider", "with an attempt at this `provider`")
-	f.text("tag", "with this `tag`")
-	f.text("client", "submitted by this `client`")
-	f.text("idempotency-key", "submitted with this `key`")
-	f.text("provider-message-id", "known to a provider by this `id`")
-	f.yesNo("possible-duplicate", "of which someone may have a second copy")
-	f.yesNo("unconfirmed", "taken by a provider that was delivering nothing")
-	f.period()
+	f := messageFilters(newFilters(cmd))
 	idsOnly := cmd.Flags().BoolP("ids", "q", false, "print only the ids, one a line")
 
 	return p.remoteCommand(cmd, func(ctx context.Context, r *remote, _ []string) error {
@@ -52,6 +39,23 @@ func (p *process) listCommand() *cobra.Command {
 		}
 		return r.output(list, func() { r.printMessages(list, f) })
 	})
+}
+
+func messageFilters(f *filters) *filters {
+	f.text("status", "in this `status`: "+oneOf(deliverylog.Statuses()))
+	f.text("reason", "ended for this `reason`: "+oneOf(deliverylog.Reasons()))
+	f.text("recipient", "with this `address` in to, cc or bcc")
+	f.text("recipient-status", "with a recipient in this `status`: "+oneOf(deliverylog.RecipientStatuses()))
+	f.text("from", "from this `address`")
+	f.text("provider", "with an attempt at this `provider`")
+	f.text("tag", "with this `tag`")
+	f.text("client", "submitted by this `client`")
+	f.text("idempotency-key", "submitted with this `key`")
+	f.text("provider-message-id", "known to a provider by this `id`")
+	f.yesNo("possible-duplicate", "of which someone may have a second copy")
+	f.yesNo("unconfirmed", "taken by a provider that was delivering nothing")
+	f.period()
+	return f
 }
 
 func (r *remote) printIDs(list *wire.List[wire.Message]) {
@@ -89,28 +93,14 @@ func (p *process) showCommand() *cobra.Command {
 	})
 }
 
-func (p *process) cancelCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "cancel ID", Short: "Withdraw a queued message", Args: takes(1)}
-	return p.changeCommand(cmd, func(ctx context.Context, r *remote, args []string) (*wire.Message, error) {
-		return r.gateway.Cancel(ctx, args[0])
-	})
-}
-
 func (p *process) resolveCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "resolve ID sent|failed", Short: "Settle an uncertain message, once you know what became of it", Args: takes(2)}
-	return p.changeCommand(cmd, func(ctx context.Context, r *remote, args []string) (*wire.Message, error) {
+	return p.remoteCommand(cmd, func(ctx context.Context, r *remote, args []string) error {
 		status := deliverylog.Status(strings.ToLower(args[1]))
 		if status != deliverylog.Sent && status != deliverylog.Failed {
-			return nil, usagef("a message is resolved as sent or failed, not %q", args[1])
+			return usagef("a message is resolved as sent or failed, not %q", args[1])
 		}
-		return r.gateway.Resolve(ctx, args[0], wire.ResolveRequest{Status: string(status)})
-	})
-}
-
-// changeCommand has cmd change a message, and print where it then stands.
-func (p *process) changeCommand(cmd *cobra.Command, change func(context.Context, *remote, []string) (*wire.Message, error)) *cobra.Command {
-	return p.remoteCommand(cmd, func(ctx context.Context, r *remote, args []string) error {
-		m, err := change(ctx, r, args)
+		m, err := r.gateway.Resolve(ctx, args[0], wire.ResolveRequest{Status: string(status)})
 		if err != nil {
 			return err
 		}

@@ -20,17 +20,23 @@ const maxIDBytes = 64 << 20
 
 func (p *process) retryCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "retry ID...",
+		Use:   "retry ID...|FILTERS",
 		Short: "Start ended messages afresh",
-		Long:  "Start ended messages afresh. With - for ID, the ids are read from standard input.",
+		Long:  "Start ended messages afresh, by id or all that match filters. With - for ID, the ids are read from standard input.",
 		Example: `  mailover messages retry msg_06har1g5kg0011zp3snnk99y
-  mailover messages list --unconfirmed --limit 10000 --ids | mailover messages retry - --force --via smtp2go`,
-		Args: takesSome,
+  mailover messages retry --status failed --since 2h
+  mailover messages retry --unconfirmed --provider sendgrid --force --via smtp2go`,
 	}
+	bulk := newBulkFlags(cmd, "Retry", "retried", takesSome)
 	var request wire.RetryRequest
 	cmd.Flags().BoolVar(&request.Force, "force", false, "resend mail that was or may have been sent, flagged as a possible duplicate")
 	cmd.Flags().StringVar(&request.Via, "via", "", "use this `provider` alone")
 	return p.remoteCommand(cmd, func(ctx context.Context, r *remote, args []string) error {
+		if len(args) == 0 {
+			return r.bulk(bulk, func(b wire.BulkCancelRequest) (*wire.BulkResult, error) {
+				return r.gateway.RetryAll(ctx, wire.BulkRetryRequest{BulkCancelRequest: b, RetryRequest: request})
+			})
+		}
 		if len(args) == 1 && args[0] != "-" {
 			m, err := r.gateway.Retry(ctx, args[0], request)
 			if err != nil {

@@ -21,8 +21,13 @@ type progressBar struct {
 	total int64
 }
 
+func isTerminal(stream any) bool {
+	f, ok := stream.(*os.File)
+	return ok && term.IsTerminal(int(f.Fd()))
+}
+
 func newProgressBar(w io.Writer, total int64) *progressBar {
-	if f, ok := w.(*os.File); !ok || !term.IsTerminal(int(f.Fd())) {
+	if !isTerminal(w) {
 		w = io.Discard
 	}
 	return &progressBar{w, total}

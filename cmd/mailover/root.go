@@ -43,8 +43,9 @@ To try it with no account:  mailover serve --sandbox`,
 		SilenceUsage:  true,
 	},
 		p.serveCommand(), p.initCommand(), p.checkCommand(), p.sendCommand(), p.messagesCommand(),
-		p.logsCommand(), p.providersCommand(), p.suppressionsCommand(), p.webhooksCommand(), p.sandboxCommand(), p.versionCommand(),
+		p.logsCommand(), p.statsCommand(), p.providersCommand(), p.suppressionsCommand(), p.webhooksCommand(), p.sandboxCommand(), p.versionCommand(),
 	)
+	p.addCompletions(root)
 	root.SetVersionTemplate("{{.Version}}\n")
 	root.SetIn(p.stdin)
 	root.SetOut(p.stdout)

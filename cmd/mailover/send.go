@@ -139,7 +139,7 @@ func parseSeconds(text string) (time.Duration, bool) {
 	if _, err := strconv.Atoi(text); err == nil {
 		text += "s"
 	}
-	return parseDuration(text)
+	return wire.ParseDuration(text)
 }
 
 func (r *remote) send(ctx context.Context, s client.Submission) error {

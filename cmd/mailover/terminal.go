@@ -35,10 +35,13 @@ func printLine(w io.Writer, format string, args ...any) {
 }
 
 // printJSON loses nothing, and writes as escapes what would steer a terminal.
-func printJSON(w io.Writer, value any) error {
+func printJSON(w io.Writer, value any) error { return printIndented(w, value, "  ") }
+
+// printIndented is printJSON, on one line if indent is empty.
+func printIndented(w io.Writer, value any, indent string) error {
 	var text, safe bytes.Buffer
 	encoder := json.NewEncoder(&text)
-	encoder.SetIndent("", "  ")
+	encoder.SetIndent("", indent)
 	encoder.SetEscapeHTML(false)
 	if err := encoder.Encode(value); err != nil {
 		return err

@@ -105,6 +105,7 @@ CREATE TABLE attempts (
     lookup_at           INTEGER,
     events              TEXT,             -- JSON
     silent              INTEGER NOT NULL,
+    sequence            INTEGER,          -- rises with each outcome that is stored
     PRIMARY KEY (message_id, number)
 ) STRICT;
 
@@ -113,6 +114,7 @@ CREATE INDEX attempts_by_provider ON attempts (provider, started_at, message_id,
 CREATE INDEX attempts_by_outcome ON attempts (outcome, started_at, message_id, number);
 CREATE INDEX attempts_by_provider_and_message ON attempts (provider, message_id);
 CREATE INDEX attempts_by_provider_message_id ON attempts (provider_message_id, message_id) WHERE provider_message_id IS NOT NULL;
+CREATE INDEX attempts_by_sequence ON attempts (sequence) WHERE sequence IS NOT NULL;
 CREATE INDEX attempts_to_look_up ON attempts (outcome, lookup_at) WHERE lookup_at IS NOT NULL;
 
 -- One row for each queued message, so that the work to do is found without

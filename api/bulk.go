@@ -1,0 +1,147 @@
+package api
+
+import (
+	"fmt"
+	"net/http"
+	"time"
+
+	"github.com/danielgtaylor/huma/v2"
+
+	"github.com/mailover/mailover/api/internal/intake"
+	"github.com/mailover/mailover/api/internal/jsonread"
+	"github.com/mailover/mailover/config"
+	"github.com/mailover/mailover/deliverylog"
+	"github.com/mailover/mailover/failover"
+	"github.com/mailover/mailover/internal/wire"
+)
+
+func (s *Server) bulkOperations() []operation {
+	replies := map[int]any{http.StatusOK: wire.BulkResult{}}
+	return []operation{{
+		id: "cancelMessages", method: http.MethodPost, path: "/v1/messages/cancel", summary: "Withdraw the queued messages that match a filter",
+		scopes: needSend, body: wire.BulkCancelRequest{}, replies: replies, handle: s.cancelAll,
+	}, {
+		id: "retryMessages", method: http.MethodPost, path: "/v1/messages/retry", summary: "Start afresh the ended messages that match a filter",
+		scopes: needAdmin, body: wire.BulkRetryRequest{}, replies: replies, handle: s.retryAll,
+	}}
+}
+
+type bulkRequest struct {
+	filter deliverylog.MessageFilter
+	dryRun bool
+	retry  failover.RetryOptions
+}
+
+func (s *Server) cancelAll(c *call) error {
+	b, err := s.readBulk(c, "filter", "dry_run")
+	if err != nil {
+		return err
+	}
+	if !c.client.Can(config.ScopeAdmin) {
+		if b.filter.Client != "" && b.filter.Client != c.client.Name {
+			return forbidden("the filter names another client, so this needs the admin scope")
+		}
+		b.filter.Client = c.client.Name
+	}
+	return s.runBulk(c, b, func(f deliverylog.MessageFilter) (failover.BulkResult, error) {
+		return s.opts.Loop.CancelAll(c.r.Context(), f, b.dryRun)
+	})
+}
+
+func (s *Server) retryAll(c *call) error {
+	b, err := s.readBulk(c, "filter", "dry_run", "force", "via")
+	if err != nil {
+		return err
+	}
+	return s.runBulk(c, b, func(f deliverylog.MessageFilter) (failover.BulkResult, error) {
+		return s.opts.Loop.RetryAll(c.r.Context(), f, b.retry, b.dryRun)
+	})
+}
+
+func (s *Server) runBulk(c *call, b bulkRequest, act func(deliverylog.MessageFilter) (failover.BulkResult, error)) error {
+	if next := showTime(time.Now()).Add(time.Millisecond); b.filter.Until.IsZero() || b.filter.Until.After(next) {
+		b.filter.Until = next
+	}
+	// The run lasts as long as its client waits. The reply sets a deadline of its own.
+	_ = http.NewResponseController(c.w).SetWriteDeadline(time.Time{})
+	result, err := act(b.filter)
+	if err != nil && result.Changed > 0 && !b.dryRun {
+		p := s.problemFor(c, err)
+		p.Detail += fmt.Sprintf("; the newest %d matches had been dealt with, and %d of them changed", result.Matched, result.Changed)
+		return p
+	}
+	if err != nil {
+		return err
+	}
+	return c.reply(http.StatusOK, wire.BulkResult{
+		Matched: result.Matched, Changed: result.Changed, Skipped: result.Skipped, DryRun: b.dryRun, Until: b.filter.Until.UTC(),
+	})
+}
+
+func (s *Server) readBulk(c *call, fields ...string) (b bulkRequest, err error) {
+	cfg := s.opts.Loop.Config()
+	err = s.withBody(c, func(body jsonread.Value) error {
+		var r jsonread.Reader
+		var filter jsonread.Value
+		for _, f := range r.Fields("", body, fields...) {
+			switch f.Name {
+			case "filter":
+				filter = f.Value
+			case "dry_run":
+				b.dryRun = r.Bool(f.At, f.Value)
+			case "force":
+				b.retry.Force = r.Bool(f.At, f.Value)
+			case "via":
+				b.retry.Via = intake.AsConfigured(r.Word(f.At, f.Value), cfg.Providers)
+			}
+		}
+		if b.filter = readFilter(&r, filter, cfg); len(r.Faults) > 0 {
+			return invalidRequest(r.Faults...)
+		}
+		return nil
+	})
+	return b, err
+}
+
+// readFilter reads the list's filters from an object. Unlike the list it refuses an
+// empty value, which is how a script's unset variable would come to match everything.
+func readFilter(r *jsonread.Reader, object jsonread.Value, cfg *config.Config) deliverylog.MessageFilter {
+	const empty = "is empty: give it a value, or leave it out"
+	known := showEach(bulkFilters(), func(p *huma.Param) string { return p.Name })
+	if object.IsEmpty() {
+		r.Fault("filter", "needs at least one filter: %s", jsonread.Suggest("", known))
+	}
+	q := &query{values: map[string]string{}}
+	for _, f := range r.Fields("filter", object, known...) {
+		faults := len(r.Faults)
+		if q.set(f.Name, r.Scalar(f.At, f.Value)); q.text(f.Name) == "" && len(r.Faults) == faults {
+			r.Fault(f.At, empty)
+		}
+	}
+	filter := messageFilter(q, cfg)
+	// The year 1 is how Go and .NET write a time that was never set.
+	if len(q.Faults) == 0 && q.text("since") != "" && filter.Since.IsZero() {
+		q.Fault("since", empty)
+	}
+	if len(q.Faults) == 0 && q.text("until") != "" && filter.Until.IsZero() {
+		q.Fault("until", empty)
+	}
+	for _, fault := range q.Faults {
+		r.Fault("filter."+fault.Location, "%s", fault.Problem)
+	}
+	return filter
+}
+
+func bulkFilters() []*huma.Param { return append(messageFilters(), periodParams()...) }
+
+func bulkFilterSchema() *huma.Schema {
+	schema := &huma.Schema{
+		Type: huma.TypeObject, Description: "The filters of GET /v1/messages, none of them empty.",
+		Properties: map[string]*huma.Schema{}, MinProperties: new(1), AdditionalProperties: false,
+	}
+	for _, p := range bulkFilters() {
+		p.Schema.Description = p.Description
+		schema.Properties[p.Name] = p.Schema
+	}
+	return schema
+}

@@ -1,0 +1,136 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mailover/mailover/internal/wire"
+)
+
+// bulkFlags make an action apply to every message that matches, in place of ids.
+type bulkFlags struct {
+	*filters
+	yes, dryRun bool
+	// verb and done are the action, as in "Retry" and "retried".
+	verb, done string
+}
+
+type bulkAction func(wire.BulkCancelRequest) (*wire.BulkResult, error)
+
+// newBulkFlags has cmd take either filters or the arguments that byID accepts.
+func newBulkFlags(cmd *cobra.Command, verb, done string, byID cobra.PositionalArgs) *bulkFlags {
+	b := &bulkFlags{filters: messageFilters(newUnlimitedFilters(cmd)), verb: verb, done: done}
+	cmd.Flags().BoolVarP(&b.yes, "yes", "y", false, "with filters: do not ask")
+	cmd.Flags().BoolVar(&b.dryRun, "dry-run", false, "with filters: count, and change nothing")
+	cmd.Args = func(cmd *cobra.Command, args []string) error {
+		query := b.query()
+		for _, name := range b.names {
+			// An unset variable in a script must not widen the match.
+			if cmd.Flags().Changed(name) && !query.Has(parameterOf(name)) {
+				return fmt.Errorf("--%s is empty: give it a value, or leave it out", name)
+			}
+		}
+		switch {
+		case len(args) == 0 && len(query) == 0:
+			return fmt.Errorf("%s takes an ID, or filters such as --status and --since", cmd.Name())
+		case len(args) == 0:
+			return nil
+		case len(query) > 0 || b.dryRun:
+			return fmt.Errorf("%s takes no ID with filters or --dry-run", cmd.Name())
+		}
+		return byID(cmd, args)
+	}
+	return b
+}
+
+// bulk counts and asks before it acts, unless the flags say otherwise.
+func (r *remote) bulk(b *bulkFlags, act bulkAction) error {
+	request := wire.BulkCancelRequest{Filter: map[string]string{}, DryRun: b.dryRun || !b.yes}
+	for name, values := range b.query() {
+		request.Filter[name] = values[0]
+	}
+	result, err := act(request)
+	if err == nil && !b.dryRun && !b.yes {
+		result, err = r.confirmBulk(b, result, request, act)
+	}
+	if err != nil {
+		return err
+	}
+	return r.output(result, func() { printLine(r.stdout, "%s", b.describe(result)) })
+}
+
+func (r *remote) confirmBulk(b *bulkFlags, count *wire.BulkResult, request wire.BulkCancelRequest, act bulkAction) (*wire.BulkResult, error) {
+	switch {
+	case !isTerminal(r.stdin):
+		return nil, usagef("%s\nThere is no terminal to ask on, so nothing was changed; add --yes to go ahead, or --dry-run to count.", b.describe(count))
+	case count.Changed == 0:
+		return count, nil
+	}
+	fmt.Fprintf(r.stderr, "%s\n%s %s? [y/N] ", b.describe(count), b.verb, messageCount(count.Changed))
+	if !agrees(r.stdin) {
+		return nil, exitf(exitFailure, "nothing was changed")
+	}
+	// Mail that came while the question stood was not part of it.
+	request.DryRun, request.Filter["until"] = false, count.Until.Format(time.RFC3339Nano)
+	return act(request)
+}
+
+func agrees(stdin io.Reader) bool {
+	answer, _ := bufio.NewReader(stdin).ReadString('\n') // no answer is a no
+	return slices.Contains([]string{"y", "yes"}, strings.ToLower(strings.TrimSpace(answer)))
+}
+
+func (b *bulkFlags) describe(result *wire.BulkResult) string {
+	if result.Matched == 0 {
+		return "No messages match these filters."
+	}
+	done := b.done
+	if result.DryRun {
+		done = "would be " + done
+	}
+	text := fmt.Sprintf("%s matched: %d %s", messageCount(result.Matched), result.Changed, done)
+	if result.Skipped == 0 {
+		return text + "."
+	}
+	why := "only queued mail can be canceled"
+	if force := b.cmd.Flags().Lookup("force"); force != nil {
+		if why = "unfinished, or past its expires_at"; !force.Changed {
+			why = "sent or uncertain mail needs --force; the rest is " + why
+		}
+	}
+	return fmt.Sprintf("%s, %d skipped (%s).", text, result.Skipped, why)
+}
+
+func messageCount(n int) string {
+	if n == 1 {
+		return "1 message"
+	}
+	return fmt.Sprintf("%d messages", n)
+}
+
+func (p *process) cancelCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "cancel ID|FILTERS",
+		Short: "Withdraw a queued message, or all that match filters",
+		Example: `  mailover messages cancel msg_06har1g5kg0011zp3snnk99y
+  mailover messages cancel --status queued --tag newsletter`,
+	}
+	bulk := newBulkFlags(cmd, "Cancel", "canceled", takes(1))
+	return p.remoteCommand(cmd, func(ctx context.Context, r *remote, args []string) error {
+		if len(args) == 0 {
+			return r.bulk(bulk, func(b wire.BulkCancelRequest) (*wire.BulkResult, error) { return r.gateway.CancelAll(ctx, b) })
+		}
+		m, err := r.gateway.Cancel(ctx, args[0])
+		if err != nil {
+			return err
+		}
+		return r.printStatus(m)
+	})
+}
