@@ -3,6 +3,7 @@ package api
 import (
 	"fmt"
 	"net/http"
+	"path"
 	"time"
 
 	"github.com/danielgtaylor/huma/v2"
@@ -65,7 +66,12 @@ func (s *Server) runBulk(c *call, b bulkRequest, act func(deliverylog.MessageFil
 	// The run lasts as long as its client waits. The reply sets a deadline of its own.
 	_ = http.NewResponseController(c.w).SetWriteDeadline(time.Time{})
 	result, err := act(b.filter)
-	if err != nil && result.Changed > 0 && !b.dryRun {
+	changed := result.Changed > 0 && !b.dryRun
+	if changed {
+		s.opts.Logger.Info("messages changed by filter", "action", path.Base(c.r.URL.Path), "client", c.client.Name,
+			"changed", result.Changed, "force", b.retry.Force, "complete", err == nil)
+	}
+	if err != nil && changed {
 		p := s.problemFor(c, err)
 		p.Detail += fmt.Sprintf("; the newest %d matches had been dealt with, and %d of them changed", result.Matched, result.Changed)
 		return p

@@ -62,8 +62,10 @@ func (r *remote) printAttemptCounts(stats *wire.Stats, bySteps bool) {
 		return
 	}
 	printLine(r.stdout, "Attempts from %s to %s:", clock(stats.Since), clock(stats.Until))
+	outcomes := providers.Outcomes()
+	outcomes = append(outcomes[1:], outcomes[0]) // accepted first, unknown last
 	headings := []string{"SINCE", "PROVIDER"}
-	for _, outcome := range providers.Outcomes() {
+	for _, outcome := range outcomes {
 		headings = append(headings, strings.ToUpper(outcome.String()))
 	}
 	buckets, firstColumn := stats.Buckets, 0
@@ -74,7 +76,7 @@ func (r *remote) printAttemptCounts(stats *wire.Stats, bySteps bool) {
 	for _, b := range buckets {
 		for _, provider := range slices.Sorted(maps.Keys(b.Attempts)) {
 			cells := []string{clock(b.Start), provider}
-			for _, outcome := range providers.Outcomes() {
+			for _, outcome := range outcomes {
 				cells = append(cells, strconv.Itoa(b.Attempts[provider][outcome.String()]))
 			}
 			t.row(cells[firstColumn:]...)
