@@ -1,0 +1,124 @@
+# promtool test rules deploy/alerts_test.yml
+rule_files: [alerts.yml]
+tests:
+  - name: probes do not hide an open circuit, and a blip or a paused provider is no alert
+    interval: 1m
+    input_series:
+      - {series: 'mailover_provider_circuit_state{provider="dead", state="closed"}', values: 1 0x9 1}
+      - {series: 'mailover_provider_circuit_state{provider="dead", state="open"}', values: 0 1 0 1 0 1 0 1 0 1 0 0}
+      - {series: 'mailover_provider_circuit_state{provider="blip", state="closed"}', values: 1 1 1 1 0 0 0 1x4}
+      - {series: 'mailover_provider_circuit_state{provider="paused", state="closed"}', values: 0x11}
+      - {series: 'mailover_provider_paused{provider="dead"}', values: 0x11}
+      - {series: 'mailover_provider_paused{provider="paused"}', values: 1x11}
+    alert_rule_test:
+      - {alertname: MailoverCircuitOpen, eval_time: 5m}
+      - alertname: MailoverCircuitOpen
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, provider: dead, state: closed}
+            exp_annotations: {summary: "dead is failing, and gets only probes", runbook: docs/runbook.md#mailovercircuitopen}
+      - {alertname: MailoverCircuitOpen, eval_time: 11m}
+
+  - name: retries count as a share, and not when they are few
+    interval: 1m
+    input_series:
+      - {series: 'mailover_attempts_total{provider="flaky", outcome="accepted"}', values: 0+80x30}
+      - {series: 'mailover_attempts_total{provider="flaky", outcome="unavailable"}', values: 0+20x30}
+      - {series: 'mailover_retries_total{provider="flaky"}', values: 0+8x30}
+      - {series: 'mailover_attempts_total{provider="busy", outcome="accepted"}', values: 0+1000x30}
+      - {series: 'mailover_retries_total{provider="busy"}', values: 0+8x30}
+      - {series: 'mailover_attempts_total{provider="quiet", outcome="accepted"}', values: 0+1x30}
+      - {series: 'mailover_retries_total{provider="quiet"}', values: 0+0.5x30}
+      - {series: 'mailover_attempts_total{provider="idle", outcome="accepted"}', values: 0x30}
+      - {series: 'mailover_retries_total{provider="idle"}', values: 0x30}
+    alert_rule_test:
+      - {alertname: MailoverRetryShareHigh, eval_time: 9m}
+      - alertname: MailoverRetryShareHigh
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {severity: warning, provider: flaky}
+            exp_annotations: {summary: 8% of the calls to flaky are retries, runbook: docs/runbook.md#mailoverretrysharehigh}
+
+  - name: the queue ages and drains
+    interval: 1m
+    input_series:
+      - {series: mailover_queue_age_seconds, values: 0+60x8 0}
+    alert_rule_test:
+      - {alertname: MailoverQueueAgeing, eval_time: 7m}
+      - alertname: MailoverQueueAgeing
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations: {summary: Mail has been waiting for 8m 0s, runbook: docs/runbook.md#mailoverqueueageing}
+      - {alertname: MailoverQueueAgeing, eval_time: 9m}
+
+  - name: one expired message is an alert, and bad addresses only in numbers
+    interval: 1m
+    input_series:
+      - {series: 'mailover_messages_ended_total{status="failed", reason="expired"}', values: 0 0 0 1x30}
+      - {series: 'mailover_messages_ended_total{status="failed", reason="rejected"}', values: 0+1x20 500x10}
+      - {series: 'mailover_messages_ended_total{status="sent"}', values: 0+100x30}
+    alert_rule_test:
+      - {alertname: MailoverDeadLettersGrowing, eval_time: 2m}
+      - alertname: MailoverDeadLettersGrowing
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {severity: warning, reason: expired}
+            exp_annotations: {summary: "Mail is ending unsent, as expired", runbook: docs/runbook.md#mailoverdeadlettersgrowing}
+      - {alertname: MailoverDeadLettersGrowing, eval_time: 20m}
+      - alertname: MailoverDeadLettersGrowing
+        eval_time: 21m
+        exp_alerts:
+          - exp_labels: {severity: warning, reason: rejected}
+            exp_annotations: {summary: "Mail is ending unsent, as rejected", runbook: docs/runbook.md#mailoverdeadlettersgrowing}
+      - {alertname: MailoverUncertainMail, eval_time: 21m}
+
+  - name: a message ends uncertain, and a restart is no increase
+    interval: 1m
+    input_series:
+      - {series: 'mailover_messages_ended_total{status="uncertain", reason="held"}', values: 4 4 0 0 1}
+    alert_rule_test:
+      - {alertname: MailoverUncertainMail, eval_time: 3m}
+      - alertname: MailoverUncertainMail
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: "Some mail may not have gone out, and will not be sent again", runbook: docs/runbook.md#mailoveruncertainmail}
+
+  - name: a provider falls silent
+    interval: 1m
+    input_series:
+      - {series: 'mailover_provider_unconfirmed{provider="silent"}', values: 0 1 0}
+      - {series: 'mailover_provider_unconfirmed{provider="sound"}', values: 0 0 0}
+    alert_rule_test:
+      - alertname: MailoverUnconfirmedMail
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: critical, provider: silent}
+            exp_annotations: {summary: silent accepts mail and reports none delivered, runbook: docs/runbook.md#mailoverunconfirmedmail}
+      - {alertname: MailoverUnconfirmedMail, eval_time: 2m}
+
+  - name: a typo that is mended at once is no alert
+    interval: 1m
+    input_series:
+      - {series: mailover_config_broken, values: 0 1 0 1 1 1}
+    alert_rule_test:
+      - {alertname: MailoverConfigBroken, eval_time: 1m}
+      - alertname: MailoverConfigBroken
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: "The configuration file is broken, and a restart would fail", runbook: docs/runbook.md#mailoverconfigbroken}
+
+  - name: a write that succeeds now and then does not hide a full disk
+    interval: 15s
+    input_series:
+      - {series: mailover_database_writable, values: 1x10 0 1x12 0 0 1 0 0 1 0 0 1 1x20}
+    alert_rule_test:
+      - {alertname: MailoverDatabaseNotWritable, eval_time: 3m}
+      - alertname: MailoverDatabaseNotWritable
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations: {summary: "The database takes no writes, so mail is refused and none is sent", runbook: docs/runbook.md#mailoverdatabasenotwritable}
+      - {alertname: MailoverDatabaseNotWritable, eval_time: 12m}
