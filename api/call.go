@@ -70,7 +70,9 @@ func (c *call) refuse(p *wire.Problem) {
 		h.Set("Connection", "close") // or net/http would read on before it replies
 		defer c.linger()
 	}
-	_ = c.write(p.Status, wire.ProblemType, p) // a problem always encodes
+	named := *p
+	named.RequestID = c.id()
+	_ = c.write(p.Status, wire.ProblemType, named) // a problem always encodes
 }
 
 // linger discards a refused body for a moment. Many clients read no reply until

@@ -61,7 +61,7 @@ func (s *Server) reportEvents(c *call) error {
 	// Only the configuration's names are remembered and logged, never a stranger's.
 	if _, known := configured[name]; known {
 		if p, refused := errors.AsType[*wire.Problem](err); refused && s.refusals.due(name, p.Status, time.Now()) {
-			s.opts.Logger.Warn("refusing a provider's events", "provider", name, "status", p.Status, "detail", p.Detail, "from", c.r.RemoteAddr)
+			s.logger(c).Warn("refusing a provider's events", "provider", name, "status", p.Status, "detail", p.Detail, "from", c.r.RemoteAddr)
 		}
 	}
 	return err

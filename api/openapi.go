@@ -74,7 +74,9 @@ func (op operation) describe(schemas huma.Registry) *huma.Operation {
 	if op.body != nil {
 		o.RequestBody = &huma.RequestBody{Required: !op.bodyOptional, Content: content(jsonType, op.body)}
 	}
-	headers := map[string]*huma.Param{}
+	headers := map[string]*huma.Param{
+		wire.HeaderRequestID: {Description: "Names the request in the log. It is the caller's own, if that is short and plain.", Schema: textSchema()},
+	}
 	for name, description := range op.replyHeaders {
 		headers[name] = &huma.Param{Description: description, Schema: textSchema()}
 	}

@@ -72,6 +72,7 @@ func invalidParameter(faults ...email.Fault) *wire.Problem {
 // problemFor is the one place where an error gets its status and code.
 func (s *Server) problemFor(c *call, err error) *wire.Problem {
 	if p := refusal(err); p != nil {
+		s.logRefusal(c, p)
 		return p
 	}
 	if errors.Is(err, errEncode) || errors.Is(err, deliverylog.ErrCorrupt) {
@@ -134,5 +135,5 @@ func (s *Server) internal(c *call, err error) *wire.Problem {
 
 // logFault names the route by its pattern, since a URL can hold addresses.
 func (s *Server) logFault(c *call, what string, err error) {
-	s.opts.Logger.Error(what, "method", c.r.Method, "route", chi.RouteContext(c.r.Context()).RoutePattern(), "error", err)
+	s.logger(c).Error(what, "method", c.r.Method, "route", chi.RouteContext(c.r.Context()).RoutePattern(), "error", err)
 }

@@ -42,7 +42,7 @@ func (s *Server) setPaused(c *call, paused bool) error {
 	if err != nil {
 		return err
 	}
-	s.opts.Logger.Info("provider paused or resumed", "provider", name, "paused", paused, "client", c.client.Name)
+	s.logger(c).Info("provider paused or resumed", "provider", name, "paused", paused, "client", c.client.Name)
 	return c.reply(http.StatusOK, showProvider(status))
 }
 

@@ -28,6 +28,9 @@ type operation struct {
 	replies      map[int]any
 	replyHeaders map[string]string // name, description
 
+	// takesMail is set for a way in, whose requests are traced.
+	takesMail bool
+
 	handle func(*call) error
 }
 
@@ -64,13 +67,13 @@ func (s *Server) route() {
 // newRouter adds the hint to its answer for an unknown route.
 func (s *Server) newRouter(operations []operation, hint string) *chi.Mux {
 	router := chi.NewRouter()
-	router.Use(s.recoverPanics, middleware.StripSlashes, middleware.GetHead)
+	router.Use(identify, s.recoverPanics, middleware.StripSlashes, middleware.GetHead)
 	router.NotFound(s.endpoint(nil, func(*call) error {
 		return problem(http.StatusNotFound, "not_found", "there is no such route; "+hint)
 	}))
 	router.MethodNotAllowed(s.endpoint(nil, func(c *call) error { return refuseMethod(c, router) }))
 	for _, op := range operations {
-		router.Method(op.method, op.path, s.endpoint(op.scopes, op.serve))
+		router.Method(op.method, op.path, s.traced(op, s.endpoint(op.scopes, op.serve)))
 	}
 	return router
 }

@@ -36,7 +36,7 @@ type sendGridError struct {
 func (s *Server) sendGridOperations() []operation {
 	return []operation{{
 		id: "submitAsSendGrid", method: http.MethodPost, path: sendGridPath, summary: "Submit messages as to SendGrid's v3 API",
-		body: map[string]any{},
+		body: map[string]any{}, takesMail: true,
 		handle: func(c *call) error {
 			if err := s.submitAsSendGrid(c); err != nil {
 				refuseAsSendGrid(c, s.problemFor(c, err))

@@ -17,6 +17,7 @@ import (
 	"github.com/go-chi/chi/v5"
 
 	"github.com/mailover/mailover/api/internal/intake"
+	"github.com/mailover/mailover/api/internal/quiet"
 	"github.com/mailover/mailover/deliverylog"
 	"github.com/mailover/mailover/failover"
 )
@@ -40,6 +41,8 @@ type Options struct {
 	Log     *deliverylog.Log
 	Logger  *slog.Logger
 	Version string
+	// Tracer may be nil.
+	Tracer Tracer
 	// Metrics, if not nil, is served at /metrics without a key.
 	Metrics http.Handler
 	// Sandbox, if not nil, is served under /sandbox/ to admin keys. It sees whole paths.
@@ -60,6 +63,7 @@ type Server struct {
 
 	// loggedAt is the second in which a fault of the store was last logged.
 	loggedAt atomic.Int64
+	refused  quiet.Refusals
 }
 
 // New returns a server. It starts nothing.

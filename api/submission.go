@@ -20,8 +20,12 @@ type SMTPOptions struct {
 // ServeSMTP takes mail over SMTP until ctx ends, under the same clients and limits
 // as the API. It then answers the messages that it has in full, and returns nil.
 func (s *Server) ServeSMTP(ctx context.Context, opts SMTPOptions) error {
-	return submission.New(submission.Options{
+	wayIn := submission.Options{
 		Config: s.opts.Loop.Config, ClientWithKey: s.clientWithKey, Reserve: s.uploads.reserve, Submit: s.intake.SubmitOnce,
 		TLS: opts.TLS, Logger: s.opts.Logger,
-	}).Serve(ctx, opts.Listener, opts.TLSListener)
+	}
+	if s.opts.Tracer != nil {
+		wayIn.BeginSpan = s.opts.Tracer.BeginSMTP
+	}
+	return submission.New(wayIn).Serve(ctx, opts.Listener, opts.TLSListener)
 }

@@ -29,7 +29,7 @@ const (
 func (s *Server) submitOperations() []operation {
 	return []operation{{
 		id: "submitMessage", method: http.MethodPost, path: "/v1/messages", summary: "Submit a message",
-		scopes: needSend, body: wire.MessageRequest{}, handle: s.submit,
+		scopes: needSend, body: wire.MessageRequest{}, handle: s.submit, takesMail: true,
 		params: []*huma.Param{
 			headerParam(wire.HeaderIdempotencyKey, "Makes the request safe to repeat."),
 			headerParam("Prefer", "wait=N waits up to N seconds, 30 at most, for the message to end. The status is 200 if it does."),
@@ -43,7 +43,7 @@ func (s *Server) submitOperations() []operation {
 		},
 	}, {
 		id: "submitBatch", method: http.MethodPost, path: "/v1/messages/batch", summary: "Submit several messages",
-		scopes: needSend, body: wire.BatchRequest{}, handle: s.submitBatch,
+		scopes: needSend, body: wire.BatchRequest{}, handle: s.submitBatch, takesMail: true,
 		params: []*huma.Param{
 			headerParam(wire.HeaderIdempotencyKey, "Gives each message with no key of its own the key KEY:INDEX."),
 		},

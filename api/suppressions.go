@@ -114,7 +114,7 @@ func (s *Server) liftSuppressions(c *call) error {
 	if lifted == 0 {
 		return notSuppressed()
 	}
-	s.opts.Logger.Info("suppressions lifted", "count", lifted, "client", c.client.Name)
+	s.logger(c).Info("suppressions lifted", "count", lifted, "client", c.client.Name)
 	return c.reply(http.StatusOK, wire.SuppressionsLifted{Lifted: lifted})
 }
 

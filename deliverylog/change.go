@@ -50,6 +50,7 @@ type Submission struct {
 	Client         string
 	IdempotencyKey string
 	Fingerprint    []byte
+	Origin         Origin
 
 	// Mail has been normalized.
 	Mail     *email.Message
@@ -73,6 +74,7 @@ func (l *Log) New(s Submission, now time.Time, giveUpAfter time.Duration) *Chang
 		ID:             l.ids.next(now),
 		Client:         s.Client,
 		IdempotencyKey: s.IdempotencyKey,
+		Origin:         s.Origin,
 		Fingerprint:    s.Fingerprint,
 		From:           s.Mail.From,
 		Subject:        s.Mail.Subject,

@@ -97,7 +97,8 @@ func (c outcomeColumn) Scan(src any) error {
 // A row has columns that are written once and columns that change.
 const (
 	messageFixed = `id, client, idempotency_key, fingerprint, from_name, from_email, subject, tags, metadata, shape,
-		urgency, on_unknown, created_at, send_at, deadline, header_id, first_via`
+		urgency, on_unknown, created_at, send_at, deadline, header_id, first_via,
+		request_id, trace_parent, trace_state`
 	messageChanging = `version, via, ready_at, expires_at, round, round_start, run_start, resend_start, stopped,
 		lane, waiting_for, due_at, status, reason, possible_duplicate, unconfirmed, updated_at, ended_at`
 
@@ -115,6 +116,7 @@ func (m *Message) fields() []any {
 		asJSON(&m.Tags), asJSON(&m.Metadata), asJSON(&m.shape),
 		&m.Urgency, &m.OnUnknown, timeColumn{&m.CreatedAt}, timeColumn{&m.SendAt}, timeColumn{&m.deadline},
 		optional(&m.headerID), &m.firstVia,
+		optional(&m.Origin.RequestID), optional(&m.Origin.TraceParent), optional(&m.Origin.TraceState),
 	}, m.changingFields()...)
 }
 

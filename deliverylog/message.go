@@ -14,6 +14,7 @@ type Message struct {
 	IdempotencyKey string
 	// Fingerprint tells a repeat of the submission from a reuse of its key.
 	Fingerprint []byte
+	Origin      Origin
 
 	From      email.Address
 	Subject   string

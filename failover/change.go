@@ -116,7 +116,7 @@ func (l *Loop) announce(c *deliverylog.Change) {
 	}
 	l.waiters.wake(m)
 	if m.Reason != "" && (c.Before == nil || c.Before.Status != m.Status) {
-		l.opts.Logger.Warn("message not sent in full", "message_id", m.ID, "client", m.Client, "status", m.Status, "reason", m.Reason)
+		l.opts.Logger.Warn("message not sent in full", "request_id", m.Origin.RequestID, "message_id", m.ID, "client", m.Client, "status", m.Status, "reason", m.Reason)
 	}
 }
 

@@ -57,7 +57,6 @@ func (l *Loop) call(m *deliverylog.Message, mail *email.Message, d decision) del
 		TimedOut: errors.Is(ctx.Err(), context.DeadlineExceeded) || result.Code == "408" || result.Code == "504",
 	}, now)
 	l.dispatcher.alarm.ring()
-	l.opts.Logger.Debug("attempt ended", "attempt_id", attempt.ID(), "provider", p.Name, "outcome", result.Outcome, "code", result.Code)
 	_, silent := p.guard.Silence(now)
 	return deliverylog.End{
 		Attempt: attempt.Number, Result: result, At: now,

@@ -32,6 +32,7 @@ type gateway struct {
 	log     *deliverylog.Log
 	loop    *failover.Loop
 	server  *api.Server
+	traces  *telemetry.Traces // nil if they are off
 }
 
 // open does all that can keep the gateway from starting. The database comes last,
@@ -56,8 +57,12 @@ func (g *gateway) open(ctx context.Context) (err error) {
 	}
 
 	metrics := telemetry.NewMetrics()
+	observers := telemetry.Observers{metrics, telemetry.NewJournal(g.logger)}
+	if g.traces = telemetry.StartTraces(ctx, g.logger, buildVersion()); g.traces != nil {
+		observers = append(observers, g.traces)
+	}
 	g.loop, err = failover.New(ctx, failover.Options{
-		Log: g.log, Config: g.started, NewSender: newSender, Logger: g.logger, Observer: metrics,
+		Log: g.log, Config: g.started, NewSender: newSender, Logger: g.logger, Observer: observers,
 	})
 	if err != nil {
 		return errors.Join(err, g.log.Close())
@@ -67,6 +72,9 @@ func (g *gateway) open(ctx context.Context) (err error) {
 	}
 	if g.standIns != nil {
 		options.Sandbox = g.standIns.Handler()
+	}
+	if g.traces != nil {
+		options.Tracer = g.traces
 	}
 	g.server = api.New(options)
 
@@ -88,6 +96,9 @@ func (g *gateway) openPorts() error {
 
 // run serves until ctx ends or a part fails, then drains and closes what open opened.
 func (g *gateway) run(ctx context.Context) error {
+	if g.traces != nil {
+		defer g.traces.Stop()
+	}
 	parts, ctx := errgroup.WithContext(ctx)
 	parts.Go(func() error { return g.server.Serve(ctx, g.ports.api) })
 	if g.ports.events != nil {

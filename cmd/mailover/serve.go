@@ -15,6 +15,7 @@ import (
 
 	"github.com/mailover/mailover/config"
 	"github.com/mailover/mailover/internal/sandbox"
+	"github.com/mailover/mailover/internal/telemetry"
 )
 
 const (
@@ -59,10 +60,12 @@ flight finish; a Ctrl-C after that ends the gateway at once.`,
 }
 
 func (p *process) serve(ctx context.Context, f serveFlags) (err error) {
-	logger, err := f.logger(p.stderr)
+	var lines telemetry.LogBuffer
+	logger, err := f.logger(&lines)
 	if err != nil {
 		return err
 	}
+	defer lines.Start(p.stderr, func(n int) { logger.Warn("the log was not being read, so lines were dropped", "lines", n) })()
 	// Signals are caught from the start, so that an early one is not fatal.
 	stops, hangUps := make(chan os.Signal, 2), make(chan os.Signal, 1)
 	signal.Notify(stops, syscall.SIGTERM, os.Interrupt)

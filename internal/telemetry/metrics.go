@@ -1,4 +1,5 @@
-// Package telemetry serves the gateway's Prometheus metrics.
+// Package telemetry tells operators what the gateway does: in metrics, log lines and
+// traces. None of them holds an address or a subject, and none can hold up mail.
 //
 // Messages and attempts are counted apart, and a fault of the gateway's own is
 // never charged to a provider. Label values are provider names and fixed words,
@@ -7,7 +8,6 @@ package telemetry
 
 import (
 	"net/http"
-	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
@@ -30,8 +30,7 @@ var (
 // Metrics counts what a delivery loop does. It is a failover.Observer.
 type Metrics struct {
 	registry *prometheus.Registry
-	// since tells this process's attempts from those that a crash left behind.
-	since time.Time
+	since    startTime
 
 	accepted, duplicates                 prometheus.Counter
 	ended                                *prometheus.CounterVec
@@ -54,7 +53,7 @@ func NewMetrics() *Metrics {
 	}
 	m := &Metrics{
 		registry: registry,
-		since:    time.Now().Truncate(time.Millisecond), // as the log keeps times
+		since:    startingNow(),
 
 		accepted:   counter("messages_accepted_total", "Messages stored for delivery.").WithLabelValues(),
 		ended:      counter("messages_ended_total", "Messages that reached a final status.", "status", "reason"),

@@ -76,8 +76,7 @@ func (m *Metrics) attemptEnded(message *deliverylog.Message, a *deliverylog.Atte
 		return
 	}
 	m.attempts.WithLabelValues(a.Provider, a.Outcome.String()).Inc()
-	// A recovered attempt lasted as long as the gateway was down.
-	if !a.StartedAt.Before(m.since) {
+	if !m.since.recovered(a) {
 		m.latency.WithLabelValues(a.Provider, a.Outcome.String()).Observe(max(0, a.EndedAt.Sub(a.StartedAt)).Seconds())
 	}
 	if isRetry(message, a) {

@@ -11,6 +11,7 @@ type Problem struct {
 	Detail     string  `json:"detail" doc:"What went wrong, for people."`
 	Errors     []Fault `json:"errors,omitempty" doc:"Every faulty field or parameter."`
 	RetryAfter int     `json:"retry_after,omitempty" doc:"Seconds to wait before repeating the request, as in the Retry-After header."`
+	RequestID  string  `json:"request_id,omitempty" doc:"Names the request in the gateway's log, as in the X-Request-Id header."`
 }
 
 // Error returns the detail.

@@ -11,6 +11,9 @@ const (
 	HeaderReplayed       = "Idempotent-Replayed"
 )
 
+// HeaderRequestID names a request in the log. Every reply has it.
+const HeaderRequestID = "X-Request-Id"
+
 // The limits that a client has to plan for.
 const (
 	MaxRequestBytes = 40 << 20

@@ -25,6 +25,9 @@ CREATE TABLE messages (
     deadline           INTEGER,          -- the client's own expires_at
     header_id          TEXT,             -- the client's own Message-ID
     first_via          TEXT NOT NULL,    -- a retry may name another
+    request_id         TEXT,
+    trace_parent       TEXT,             -- these two are W3C Trace Context
+    trace_state        TEXT,
 
     -- Progress.
     via                TEXT NOT NULL,

@@ -15,6 +15,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/mailover/mailover/api/internal/origin"
 	"github.com/mailover/mailover/config"
 	"github.com/mailover/mailover/deliverylog"
 	"github.com/mailover/mailover/email"
@@ -114,7 +115,7 @@ func (in *Intake) offer(ctx context.Context, client config.Client, items []item)
 	var submissions []deliverylog.Submission
 	for _, it := range items {
 		if it.Err = in.admit(client, it.request); it.Err == nil {
-			offered, submissions = append(offered, it), append(submissions, it.submission(cfg, client))
+			offered, submissions = append(offered, it), append(submissions, it.submission(ctx, cfg, client))
 		}
 	}
 	for i, receipt := range in.loop.Submit(ctx, submissions...) {
@@ -180,10 +181,10 @@ func lacksRoom(err error) bool {
 }
 
 // submission fills in what the request left out.
-func (v *Valid) submission(cfg *config.Config, client config.Client) deliverylog.Submission {
+func (v *Valid) submission(ctx context.Context, cfg *config.Config, client config.Client) deliverylog.Submission {
 	r := v.request
 	return deliverylog.Submission{
-		Client: client.Name, IdempotencyKey: r.IdempotencyKey, Fingerprint: v.fingerprint,
+		Client: client.Name, IdempotencyKey: r.IdempotencyKey, Fingerprint: v.fingerprint, Origin: origin.Of(ctx),
 		Mail: &r.Mail, Tags: r.Tags, Metadata: r.Metadata,
 		Urgency:   cmp.Or(r.Urgency, deliverylog.Urgency(client.Defaults.Urgency), deliverylog.Normal),
 		OnUnknown: cmp.Or(r.OnUnknown, deliverylog.OnUnknown(cmp.Or(client.Defaults.OnUnknown, cfg.Retry.OnUnknown))),

@@ -93,7 +93,7 @@ func (in *Intake) offerTogether(ctx context.Context, client config.Client, reque
 		if err := v.request.permitted(client); err != nil {
 			return Result{Err: err}
 		}
-		submissions[i] = v.submission(cfg, client)
+		submissions[i] = v.submission(ctx, cfg, client)
 	}
 	if err := in.rates.take(client, len(requests)); err != nil {
 		return Result{Err: err}

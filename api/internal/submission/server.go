@@ -19,7 +19,9 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/mailover/mailover/api/internal/intake"
+	"github.com/mailover/mailover/api/internal/quiet"
 	"github.com/mailover/mailover/config"
+	"github.com/mailover/mailover/deliverylog"
 	"github.com/mailover/mailover/email"
 	"github.com/mailover/mailover/failover"
 	"github.com/mailover/mailover/internal/wire"
@@ -54,6 +56,8 @@ type Options struct {
 	// Reserve counts bytes as in flight until they are released, if there is room.
 	Reserve func(ctx context.Context, size int64) (release func(), ok bool)
 	Submit  func(context.Context, config.Client, *intake.Valid) intake.Result
+	// BeginSpan, if not nil, traces a transaction from the start of its text.
+	BeginSpan func(deliverylog.Origin) (_ deliverylog.Origin, end func(code int))
 	// TLS is nil if there is no certificate.
 	TLS    *tls.Config
 	Logger *slog.Logger
@@ -67,6 +71,7 @@ type Server struct {
 	identity string
 	// loggedAt is the second in which trouble was last logged.
 	loggedAt atomic.Int64
+	refused  quiet.Refusals
 }
 
 // New returns a server. It starts nothing.

@@ -3,16 +3,19 @@ package submission
 import (
 	"context"
 	"crypto/tls"
+	"errors"
 	"io"
 	"log/slog"
 	"net/mail"
 	"net/netip"
+	"strconv"
 	"strings"
 	"sync/atomic"
 
 	"github.com/emersion/go-smtp"
 
 	"github.com/mailover/mailover/api/internal/intake"
+	"github.com/mailover/mailover/api/internal/origin"
 	"github.com/mailover/mailover/config"
 	"github.com/mailover/mailover/email"
 )
@@ -107,6 +110,25 @@ func (s *session) Data(r io.Reader) error {
 	if tx == nil {
 		return smtp.ErrDataReset // RSET overtook the first chunk.
 	}
+	from, endSpan := origin.New(), func(int) {}
+	if s.opts.BeginSpan != nil {
+		from, endSpan = s.opts.BeginSpan(from)
+	}
+	err := s.take(origin.With(s.ctx, from), tx, r)
+	answer, ok := errors.AsType[*smtp.SMTPError](err)
+	if !ok {
+		answer = replyBroken
+	}
+	endSpan(answer.Code)
+	if code := strconv.Itoa(answer.Code); answer.Code != 250 {
+		// The reply's text is left out, since it can name a header of the message.
+		client, _ := s.client() // It has no name if its key has been removed.
+		s.opts.Logger.Log(s.ctx, s.refused.Level(code), "request refused", "request_id", from.RequestID, "client", client.Name, "route", "smtp", "code", code)
+	}
+	return err
+}
+
+func (s *session) take(ctx context.Context, tx *transaction, r io.Reader) error {
 	text := text{session: s, announced: tx.size, release: func() {}}
 	defer func() { text.release() }()
 	if err := text.read(r); err != nil {
@@ -116,10 +138,10 @@ func (s *session) Data(r io.Reader) error {
 	if err != nil {
 		return err
 	}
-	return s.submit(client, text.data, tx.Envelope)
+	return s.submit(ctx, client, text.data, tx.Envelope)
 }
 
-func (s *session) submit(client config.Client, data []byte, envelope email.Envelope) *smtp.SMTPError {
+func (s *session) submit(ctx context.Context, client config.Client, data []byte, envelope email.Envelope) *smtp.SMTPError {
 	request, faults := intake.FromMIME(data, envelope, intake.FallbackSender(client))
 	if request == nil {
 		return invalid(faults)
@@ -131,13 +153,14 @@ func (s *session) submit(client config.Client, data []byte, envelope email.Envel
 	if valid == nil {
 		return invalid(faults)
 	}
-	result := s.opts.Submit(s.ctx, client, valid)
+	result := s.opts.Submit(ctx, client, valid)
 	if result.Err == nil {
 		return queued(result)
 	}
 	answer := refusal(result.Err)
 	if answer == replyStore {
-		s.logSeldom(s.ctx, slog.LevelError, "cannot use the database", slog.String("route", "smtp"), slog.Any("error", result.Err))
+		s.logSeldom(ctx, slog.LevelError, "cannot use the database",
+			slog.String("request_id", origin.Of(ctx).RequestID), slog.String("route", "smtp"), slog.Any("error", result.Err))
 	}
 	return answer
 }

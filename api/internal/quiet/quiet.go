@@ -1,0 +1,33 @@
+// Package quiet keeps refused requests, which anyone can cause, from filling the log.
+package quiet
+
+import (
+	"log/slog"
+	"sync"
+	"time"
+)
+
+// perMinute is enough for someone who is trying requests by hand to see each.
+const perMinute = 10
+
+// Refusals counts refusals by kind, so that a flood of one hides no other. Its
+// zero value is ready for concurrent use.
+type Refusals struct {
+	mu     sync.Mutex
+	since  time.Time
+	counts map[string]int
+}
+
+// Level returns info for the first refusals of a kind in a minute, and debug for
+// the rest. The kind must be one of a fixed set.
+func (r *Refusals) Level(kind string) slog.Level {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if time.Since(r.since) >= time.Minute {
+		r.since, r.counts = time.Now(), map[string]int{}
+	}
+	if r.counts[kind]++; r.counts[kind] > perMinute {
+		return slog.LevelDebug
+	}
+	return slog.LevelInfo
+}

@@ -1,0 +1,60 @@
+package api
+
+import (
+	"log/slog"
+	"net/http"
+
+	"github.com/go-chi/chi/v5"
+	"github.com/go-chi/chi/v5/middleware"
+
+	"github.com/mailover/mailover/api/internal/origin"
+	"github.com/mailover/mailover/deliverylog"
+	"github.com/mailover/mailover/internal/wire"
+)
+
+// maxLoggedMethod bounds a word that a stranger chooses.
+const maxLoggedMethod = len(http.MethodOptions)
+
+// Tracer makes a span for each submission. Its methods begin one, and return the
+// origin to store with the messages and a function that ends the span with the
+// code of the reply.
+type Tracer interface {
+	BeginHTTP(from deliverylog.Origin, method, route string) (_ deliverylog.Origin, end func(status int))
+	BeginSMTP(from deliverylog.Origin) (_ deliverylog.Origin, end func(code int))
+}
+
+// identify gives every request an id, and tells the caller.
+func identify(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		from := origin.Read(r.Header)
+		w.Header().Set(wire.HeaderRequestID, from.RequestID)
+		next.ServeHTTP(w, r.WithContext(origin.With(r.Context(), from)))
+	})
+}
+
+// traced puts a span around an operation that takes mail.
+func (s *Server) traced(op operation, next http.Handler) http.Handler {
+	if !op.takesMail || s.opts.Tracer == nil {
+		return next
+	}
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		from, end := s.opts.Tracer.BeginHTTP(origin.Of(r.Context()), op.method, op.path)
+		reply := middleware.NewWrapResponseWriter(w, r.ProtoMajor)
+		defer func() { end(reply.Status()) }()
+		next.ServeHTTP(reply, r.WithContext(origin.With(r.Context(), from)))
+	})
+}
+
+func (c *call) id() string { return origin.Of(c.r.Context()).RequestID }
+
+// logger is for every line about a call.
+func (s *Server) logger(c *call) *slog.Logger { return s.opts.Logger.With("request_id", c.id()) }
+
+// logRefusal leaves out the problem's detail, which can name a field of the caller's.
+func (s *Server) logRefusal(c *call, p *wire.Problem) {
+	ctx, level := c.r.Context(), s.refused.Level(p.Code)
+	if s.opts.Logger.Enabled(ctx, level) {
+		s.logger(c).Log(ctx, level, "request refused", "client", c.client.Name,
+			"method", c.r.Method[:min(len(c.r.Method), maxLoggedMethod)], "route", chi.RouteContext(ctx).RoutePattern(), "code", p.Code)
+	}
+}
