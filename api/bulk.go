@@ -68,7 +68,7 @@ func (s *Server) runBulk(c *call, b bulkRequest, act func(deliverylog.MessageFil
 	result, err := act(b.filter)
 	changed := result.Changed > 0 && !b.dryRun
 	if changed {
-		s.opts.Logger.Info("messages changed by filter", "action", path.Base(c.r.URL.Path), "client", c.client.Name,
+		s.logger(c).Info("messages changed by filter", "action", path.Base(c.r.URL.Path), "client", c.client.Name,
 			"changed", result.Changed, "force", b.retry.Force, "complete", err == nil)
 	}
 	if err != nil && changed {
