@@ -110,6 +110,8 @@ func refusal(err error) *wire.Problem {
 	switch {
 	case errors.Is(err, deliverylog.ErrNotFound):
 		return problem(http.StatusNotFound, "not_found", "there is no such message")
+	case errors.Is(err, deliverylog.ErrContentDropped):
+		return problem(http.StatusGone, "content_dropped", err.Error())
 	case errors.Is(err, deliverylog.ErrBadCursor):
 		return invalidParameter(email.Fault{Location: "cursor", Problem: "is not one that this list gave out"})
 	case errors.Is(err, intake.ErrMayNotSend), errors.Is(err, intake.ErrMayNotPick), errors.Is(err, intake.ErrMayNotSendAs):

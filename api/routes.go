@@ -46,7 +46,7 @@ func (s *Server) route() {
 	operations := slices.Concat(
 		s.submitOperations(), s.messageOperations(), s.actionOperations(), s.bulkOperations(), s.statsOperations(),
 		s.attemptOperations(), s.providerOperations(), s.healthOperations(), s.eventOperations(), s.suppressionOperations(),
-		s.sendGridOperations(), s.webhookOperations(),
+		s.sendGridOperations(), s.webhookOperations(), s.recipientOperations(),
 	)
 	s.router = s.newRouter(operations, "/openapi.json lists them")
 	s.eventRouter = s.newRouter(append(s.eventOperations(), healthOperation()), "this port takes only /v1/events/{provider}")

@@ -40,7 +40,7 @@ func (s *Server) showMessage(m *deliverylog.Message) wire.Message {
 		Urgency: string(m.Urgency), OnUnknown: string(m.OnUnknown), Via: m.Via,
 		Pinned:    showEach(m.Shape(nil).Pins, func(p email.Pin) wire.Pin { return wire.Pin(p) }),
 		CreatedAt: showTime(m.CreatedAt), SendAt: showTime(m.SendAt), ExpiresAt: showTime(m.ExpiresAt),
-		UpdatedAt: showTime(m.UpdatedAt), EndedAt: showTime(m.EndedAt),
+		UpdatedAt: showTime(m.UpdatedAt), EndedAt: showTime(m.EndedAt), ContentDroppedAt: showTime(m.ContentDroppedAt),
 		Recipients: showRecipients(m), Attempts: showEach(m.Attempts, showAttempt), Events: showEvents(m.Attempts),
 	}
 	maps.Copy(shown.Metadata, m.Metadata)

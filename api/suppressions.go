@@ -61,11 +61,7 @@ func (s *Server) suppressionFilter(q *query) deliverylog.SuppressionFilter {
 
 // addressFilter selects the entries of the address in the path.
 func (s *Server) addressFilter(c *call) (deliverylog.SuppressionFilter, error) {
-	// chi's parameter is unescaped in some URLs and not in others.
-	c.query.set("email", strings.Trim(strings.TrimPrefix(c.r.URL.Path, suppressionsPath+"/"), "/"))
-	if c.query.text("email") == "" {
-		c.query.Fault("email", "is empty")
-	}
+	c.takeAddress(suppressionsPath)
 	filter := s.suppressionFilter(c.query)
 	return filter, c.query.err()
 }

@@ -40,6 +40,7 @@ func Default() *Config {
 			Budget:        Budget{Ratio: 0.1},
 		},
 		Queue:           Queue{MaxMessages: 2_000_000},
+		Retention:       Retention{Content: 7 * day, Log: 30 * day},
 		ShutdownTimeout: 35 * time.Second,
 	}
 }
@@ -72,6 +73,7 @@ type Config struct {
 	Circuit         Circuit
 	Retry           Retry
 	Queue           Queue
+	Retention       Retention
 	ShutdownTimeout time.Duration
 
 	sources sources
@@ -99,6 +101,8 @@ type Client struct {
 	// MaxQueued bounds the client's unfinished messages. Zero means no bound.
 	MaxQueued int
 	Defaults  Defaults
+	// Retention is nil unless the client has its own.
+	Retention *Retention
 }
 
 // Can reports whether the client may act in a scope. An admin may in all.

@@ -2,7 +2,6 @@ package config
 
 import (
 	"net"
-	"path/filepath"
 	"slices"
 	"strings"
 )
@@ -47,8 +46,7 @@ func Sandbox(path, providersYAML string, env Env) (*Config, error) {
 			*address = net.JoinHostPort(loopback, port)
 		}
 	}
-	ext := filepath.Ext(c.Database)
-	c.Database = strings.TrimSuffix(c.Database, ext) + "-sandbox" + ext
+	c.Database = sandboxDatabase(c.Database)
 	return c, nil
 }
 

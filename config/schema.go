@@ -27,7 +27,8 @@ func (r *reader) config(root *node) *Config {
 	r.address(s.get("events_listen"), &c.EventsListen)
 	c.TLS = r.tls(s.get("tls"))
 	r.database(s.get("database"), &c.Database)
-	c.Clients = r.clients(s.get("clients"))
+	c.Retention = r.retention(s.get("retention"), c.Retention)
+	c.Clients = r.clients(s.get("clients"), c.Retention)
 	c.Submission = r.submission(s.get("submission"), c)
 	c.Providers = r.providers(s.get("providers"))
 	c.Priority = r.mainPriority(s.get("priority"), root.child("providers"), slices.Sorted(maps.Keys(c.Providers)))
@@ -59,14 +60,14 @@ func (r *reader) tls(n *node) *TLS {
 	return &t
 }
 
-func (r *reader) clients(n *node) map[string]Client {
+func (r *reader) clients(n *node, retention Retention) map[string]Client {
 	if len(n.kids) == 0 && !n.given() {
 		r.fail(n, `nobody could call the gateway; add a client, like clients: {shop: {key: "${SHOP_KEY}"}}`)
 	}
 	clients := map[string]Client{}
 	owners := map[string]string{}
 	for _, entry := range r.named(n) {
-		c := r.client(entry)
+		c := r.client(entry, retention)
 		for _, key := range c.Keys {
 			if owner, taken := owners[key]; taken {
 				r.fail(entry.child("key"), "is also the key of %s; give each client its own", owner)
@@ -78,7 +79,7 @@ func (r *reader) clients(n *node) map[string]Client {
 	return clients
 }
 
-func (r *reader) client(n *node) Client {
+func (r *reader) client(n *node, retention Retention) Client {
 	c := Client{Name: n.name}
 	s := r.section(n)
 	c.Keys = r.keys(s.get("key"))
@@ -87,6 +88,9 @@ func (r *reader) client(n *node) Client {
 	r.limit(s.get("rate"), &c.Rate)
 	r.number(s.get("max_queued"), &c.MaxQueued, 0)
 	r.defaults(s.get("defaults"), &c.Defaults)
+	if own := s.get("retention"); own.given() {
+		c.Retention = new(r.retention(own, retention))
+	}
 	s.done()
 	return c
 }

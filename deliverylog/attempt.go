@@ -91,7 +91,7 @@ func (a *Attempt) ID() string { return a.MessageID + "-" + strconv.Itoa(a.Number
 func (a *Attempt) InFlight() bool { return a.EndedAt.IsZero() }
 
 // Called reports whether the attempt's outcome says anything about its provider.
-func (a *Attempt) Called() bool { return !strings.HasPrefix(a.Detail, NotCalled) }
+func (a *Attempt) Called() bool { return !a.Restored() && !strings.HasPrefix(a.Detail, NotCalled) }
 
 // InDoubt reports whether the call ended with no verdict for some recipient.
 func (a *Attempt) InDoubt() bool {

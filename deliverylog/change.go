@@ -15,10 +15,11 @@ type Change struct {
 	// After is the message with the steps so far applied.
 	After *Message
 
-	now     time.Time
-	content *email.Message // of a new message
-	rest    rest
-	touched []int // the numbers of the attempts that were changed
+	now      time.Time
+	content  *email.Message // of a new message
+	rest     rest
+	touched  []int // the numbers of the attempts that were changed
+	rewrites bool  // set if it changes what is otherwise written once
 
 	// The folded addresses that the change took to be on and off the suppression list.
 	listed, unlisted []string
@@ -113,6 +114,9 @@ func (m *Message) Change(now time.Time) *Change {
 func (c *Change) Apply(step Step) error {
 	if err := step.apply(c); err != nil {
 		return err
+	}
+	if c.After.Erased() {
+		c.redactStrangers()
 	}
 	c.After.derive(c.now)
 	return nil

@@ -100,7 +100,8 @@ const (
 		urgency, on_unknown, created_at, send_at, deadline, header_id, first_via,
 		request_id, trace_parent, trace_state`
 	messageChanging = `version, via, ready_at, expires_at, round, round_start, run_start, resend_start, stopped,
-		lane, waiting_for, due_at, status, reason, possible_duplicate, unconfirmed, updated_at, ended_at`
+		lane, waiting_for, due_at, status, reason, possible_duplicate, unconfirmed, updated_at, ended_at,
+		content_dropped_at, erasure, settled_at, spare_at`
 
 	attemptFixed    = `message_id, number, provider, skipped, started_at`
 	attemptChanging = `ended_at, outcome, code, detail, recipients, provider_message_id, notes,
@@ -126,6 +127,7 @@ func (m *Message) changingFields() []any {
 		&m.Round, &m.roundStart, &m.runStart, &m.resendStart, &m.stopped,
 		&m.Lane, &m.WaitingFor, timeColumn{&m.DueAt},
 		&m.Status, optional(&m.Reason), &m.PossibleDuplicate, &m.Unconfirmed, timeColumn{&m.UpdatedAt}, timeColumn{&m.EndedAt},
+		timeColumn{&m.ContentDroppedAt}, &m.erasure, timeColumn{&m.settledAt}, timeColumn{&m.spareAt},
 	}
 }
 

@@ -68,14 +68,14 @@ func stamp(mail *email.Message, m *Message) *email.Message {
 	return &stamped
 }
 
-// Content returns the mail itself, bodies and all.
+// Content returns the mail itself, bodies and all, or ErrContentDropped.
 func (l *Log) Content(ctx context.Context, m *Message) (*email.Message, error) {
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
 	var data []byte
 	err := l.db.Reader.QueryRowContext(ctx, `SELECT content FROM contents WHERE message_id = ?`, m.ID).Scan(&data)
 	if errors.Is(err, sql.ErrNoRows) {
-		return nil, ErrNotFound
+		return nil, ErrContentDropped
 	}
 	if err != nil {
 		return nil, fmt.Errorf("read content: %w", err)
@@ -162,6 +162,9 @@ func decodeContent(data []byte, m *Message) (*email.Message, error) {
 	mail := head.mail(parts[1:])
 	mail.From, mail.Subject = m.From, m.Subject
 	for _, r := range m.Recipients {
+		if r.erased {
+			continue
+		}
 		switch r.Kind {
 		case email.To:
 			mail.To = append(mail.To, r.Address)

@@ -94,7 +94,7 @@ func (m *Message) derive(now time.Time) {
 	for i := range m.Recipients {
 		r := &m.Recipients[i]
 		t := trails[r.Email]
-		s := t.standing(m.stopped != "", r.suppressed)
+		s := t.standing(m.stopped != "", r.suppressed || r.erased)
 		r.Status, r.Provider = s.status, s.provider
 		if s == t.taken {
 			s.status = RecipientSent // whatever became of it afterwards
@@ -123,6 +123,7 @@ func (m *Message) derive(now time.Time) {
 	case m.Status != was:
 		m.EndedAt = now
 	}
+	m.deriveRetention()
 }
 
 func (m *Message) conclude(count map[RecipientStatus]int, reason Reason) (Status, Reason) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/mailover/mailover/providers"
@@ -184,7 +185,7 @@ func (c *Change) suppressFor(a *Attempt, e Event) {
 	if s.Reason != SuppressedBounce {
 		s.Client = c.After.Client
 	}
-	if s.Reason != "" {
+	if s.Reason != "" && !strings.HasSuffix(s.Email, erasedAddress("")) {
 		c.suppressions = append(c.suppressions, s)
 	}
 }

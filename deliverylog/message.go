@@ -12,7 +12,8 @@ type Message struct {
 	ID             string
 	Client         string
 	IdempotencyKey string
-	// Fingerprint tells a repeat of the submission from a reuse of its key.
+	// Fingerprint tells a repeat of the submission from a reuse of its key. Once
+	// the content is dropped, only its first bytes may be left.
 	Fingerprint []byte
 	Origin      Origin
 
@@ -33,6 +34,8 @@ type Message struct {
 	ExpiresAt time.Time
 	UpdatedAt time.Time
 	EndedAt   time.Time
+	// ContentDroppedAt is set once the bodies and the subject are gone.
+	ContentDroppedAt time.Time
 
 	Status Status
 	// Reason says why a failed, partial or uncertain message went no further.
@@ -59,6 +62,10 @@ type Message struct {
 	firstVia string    // as submitted
 	stopped  Reason    // why no further call will be made, if recipients remain
 
+	erasure erasure
+	// Retention counts from settledAt for the record, and from spareAt for the content.
+	settledAt, spareAt time.Time
+
 	// Indexes into Attempts. A run is all since the last retry; a forced resend
 	// also sets aside what was taken before it.
 	roundStart, runStart, resendStart int
@@ -73,6 +80,7 @@ type Recipient struct {
 
 	listed     bool // on the suppression list, when the message was read
 	suppressed bool // taken off this run for that
+	erased     bool // and its address replaced
 }
 
 // Lane groups the queued messages that have the same choices of provider, so

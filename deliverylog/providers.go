@@ -66,7 +66,7 @@ func (p Providers) Used(ctx context.Context, name string, since time.Time) (n in
 }
 
 func (t *tx) addUsage(a *Attempt, recipients int) {
-	if recipients != 0 {
+	if recipients != 0 && !a.Restored() {
 		t.exec(`INSERT INTO usage (provider, day, recipients) VALUES (?, ?, ?)
 			ON CONFLICT (provider, day) DO UPDATE SET recipients = usage.recipients + excluded.recipients`,
 			a.Provider, day(a.StartedAt), recipients)

@@ -117,12 +117,16 @@ func (t *tx) insert(c *Change, content []byte, postings []posting) bool {
 		t.exec(`INSERT INTO recipients (message_id, position, kind, name, email, folded, status, provider)
 			VALUES (?, ?, ?, ?, ?, ?, ?, ?)`, m.ID, i, r.Kind, r.Name, r.Email, email.Fold(r.Email), r.Status, r.Provider)
 	}
-	for _, tag := range m.Tags {
-		t.exec(`INSERT INTO tags (tag, message_id) VALUES (?, ?) ON CONFLICT DO NOTHING`, tag, m.ID)
-	}
+	t.tag(m)
 	t.enqueue(m)
 	t.post(postings)
 	return true
+}
+
+func (t *tx) tag(m *Message) {
+	for _, tag := range m.Tags {
+		t.exec(`INSERT INTO tags (tag, message_id) VALUES (?, ?) ON CONFLICT DO NOTHING`, tag, m.ID)
+	}
 }
 
 func (t *tx) update(c *Change, postings []posting) bool {
@@ -139,6 +143,9 @@ func (t *tx) update(c *Change, postings []posting) bool {
 	t.countMessages(before.Status, -1)
 	t.countMessages(m.Status, 1)
 	t.saveAttempts(c)
+	if c.rewrites {
+		t.rewrite(before, m)
+	}
 	if before.Status == Queued {
 		t.exec(`DELETE FROM queue WHERE message_id = ?`, m.ID)
 	}

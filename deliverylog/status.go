@@ -37,13 +37,14 @@ const (
 	ReasonHeld              Reason = "held"               // it asked for no second copy
 	ReasonCanceled          Reason = "canceled"           // it was withdrawn too late for some
 	ReasonResolved          Reason = "resolved"           // an operator settled it
+	ReasonContentDropped    Reason = "content_dropped"    // it was revived after its content had gone
 )
 
 // Reasons lists every reason.
 func Reasons() []Reason {
 	return []Reason{
 		ReasonRejected, ReasonUnfit, ReasonSuppressed, ReasonExpired, ReasonAttemptsExhausted,
-		ReasonUnanswered, ReasonHeld, ReasonCanceled, ReasonResolved,
+		ReasonUnanswered, ReasonHeld, ReasonCanceled, ReasonResolved, ReasonContentDropped,
 	}
 }
 

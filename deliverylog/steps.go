@@ -83,7 +83,7 @@ func (e End) apply(c *Change) error {
 		return illegal("attempt %d is not in flight", e.Attempt)
 	}
 	a := &m.Attempts[e.Attempt-1]
-	a.record(e.Result)
+	a.record(m.readdress(a, e.Result))
 	a.EndedAt, a.LookupAt = stored(e.At), stored(e.LookupAt)
 	a.Silent = a.Silent || e.Silent
 	a.weighEvents(c.now)
@@ -117,7 +117,7 @@ func (l Lookup) apply(c *Change) error {
 	if l.Result.Outcome == providers.Unknown || l.Result.Outcome == a.Outcome {
 		return nil
 	}
-	a.revise(l.Result, c.now)
+	a.revise(m.readdress(a, l.Result), c.now)
 	m.reconsider()
 	return nil
 }
@@ -179,6 +179,8 @@ func (r Retry) apply(c *Change) error {
 	switch {
 	case !m.Status.Ended():
 		return illegal("the message is still %s", m.Status)
+	case m.ContentDropped():
+		return illegal("%v; submit a new one", ErrContentDropped)
 	case m.Status == Sent && !r.Force:
 		return illegal("the message was sent; use force to send a second copy")
 	case m.Status == Uncertain && !r.Force:

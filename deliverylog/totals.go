@@ -46,7 +46,7 @@ func (t *tx) countMessages(status Status, n int) { t.totals.messages[status] += 
 
 // countAttempt adds n to the attempts that ended like this one, if it has.
 func (t *tx) countAttempt(a *Attempt, n int) {
-	if a.InFlight() {
+	if a.InFlight() || a.Restored() {
 		return
 	}
 	for _, g := range grains {

@@ -36,6 +36,8 @@ type writer struct {
 	// withdraw, or certain to be answered.
 	waiting [3]chan *write
 	failing atomic.Bool
+	// deleted is set while the write-ahead log may hold mail that was deleted.
+	deleted atomic.Bool
 	sweptAt time.Time
 	// sequence is the last place that was given out in the feed of attempts.
 	sequence int64
@@ -150,6 +152,9 @@ func (w *writer) transact(batch []*write) (changed bool, err error) {
 		_, _ = conn.ExecContext(context.Background(), "ROLLBACK")
 		return false, fmt.Errorf("write to the database: %w", t.err)
 	}
+	if t.deleted {
+		w.deleted.Store(true)
+	}
 	return t.changed, nil
 }
 
@@ -160,6 +165,7 @@ type tx struct {
 	totals   totals
 	sequence *int64
 	changed  bool
+	deleted  bool // mail, or a part of it
 	err      error
 }
 

@@ -7,9 +7,13 @@ import (
 	"github.com/mailover/mailover/deliverylog"
 )
 
-// advance applies what happens next to a message, if it is left queued.
+// advance applies what happens next to a message. One that has ended may have
+// content to drop at once.
 func (l *Loop) advance(c *deliverylog.Change, now time.Time, mayCall bool) (decision, error) {
 	if c.After.Status != deliverylog.Queued {
+		if keep := l.Config().RetentionOf(c.After.Client).Content; keep == 0 || c.After.Erased() {
+			return decision{}, c.Apply(deliverylog.DropContent{Keep: keep})
+		}
 		return decision{}, nil
 	}
 	d := l.policy.Load().decide(c.After, now, mayCall && !l.draining.Load() && l.unstored.Load() == 0)
@@ -64,19 +68,26 @@ func (l *Loop) change(ctx context.Context, m *deliverylog.Message, step delivery
 // changeAll stores a step for each message in one commit. It passes over those
 // that have changed since they were read.
 func (l *Loop) changeAll(ctx context.Context, messages []*deliverylog.Message, step func(*deliverylog.Message) deliverylog.Step) error {
+	changes, err := l.planAll(messages, step)
+	if err == nil {
+		_, err = l.commit(ctx, changes...)
+	}
+	return err
+}
+
+func (l *Loop) planAll(messages []*deliverylog.Message, step func(*deliverylog.Message) deliverylog.Step) ([]*deliverylog.Change, error) {
 	now := time.Now()
 	changes := make([]*deliverylog.Change, len(messages))
 	for i, m := range messages {
 		changes[i] = m.Change(now)
 		if err := changes[i].Apply(step(m)); err != nil {
-			return err
+			return nil, err
 		}
 		if _, err := l.advance(changes[i], now, false); err != nil {
-			return err
+			return nil, err
 		}
 	}
-	_, err := l.commit(ctx, changes...)
-	return err
+	return changes, nil
 }
 
 func (l *Loop) commit(ctx context.Context, changes ...*deliverylog.Change) ([]bool, error) {
@@ -115,6 +126,7 @@ func (l *Loop) announce(c *deliverylog.Change) {
 		return
 	}
 	l.waiters.wake(m)
+	l.pruner.notice(c)
 	if m.Reason != "" && (c.Before == nil || c.Before.Status != m.Status) {
 		l.opts.Logger.Warn("message not sent in full", "request_id", m.Origin.RequestID, "message_id", m.ID, "client", m.Client, "status", m.Status, "reason", m.Reason)
 	}

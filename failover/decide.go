@@ -69,6 +69,8 @@ func (p *policy) obstacle(m *deliverylog.Message, options options, now time.Time
 	switch until := cmp.Or(awaitsLookupUntil(m, now), p.awaitsEventUntil(m, now)); {
 	case !now.Before(m.ExpiresAt):
 		return stop(deliverylog.ReasonExpired)
+	case m.ContentDropped():
+		return stop(deliverylog.ReasonContentDropped)
 	case !until.IsZero():
 		return deliverylog.Wait{For: deliverylog.WaitConfirmation, Until: until, Lane: confirmationLane}
 	case m.OnUnknown == deliverylog.Hold && m.InDoubt():
@@ -89,6 +91,9 @@ func (p *policy) obstacle(m *deliverylog.Message, options options, now time.Time
 func countAttempts(run []deliverylog.Attempt) (counted, unanswered int) {
 	for i := range run {
 		a := &run[i]
+		if a.Restored() {
+			continue
+		}
 		// No message fails for the state of our account, or for another recipient.
 		if a.Outcome != providers.AccountError && a.Outcome != providers.Rejected {
 			counted++

@@ -21,11 +21,17 @@ func (l *Loop) deliver(m *deliverylog.Message, d decision) {
 		if err == nil && !time.Now().Before(m.ExpiresAt) {
 			err = errors.New("the message expired while the attempt was being stored")
 		}
+		before := m
 		if err != nil {
 			l.abandon(d)
 			m, d = l.conclude(m, notCalled(m, err))
 		} else {
 			m, d = l.conclude(m, l.call(m, mail, d))
+		}
+		if m != nil && m.Erased() {
+			if l.forgetErased(before, m); d.permit != nil {
+				mail, err = l.opts.Log.Content(l.storeCtx, m) // without them
+			}
 		}
 	}
 }
@@ -33,7 +39,7 @@ func (l *Loop) deliver(m *deliverylog.Message, d decision) {
 // notCalled ends an attempt for a fault of ours, which the guard never hears of.
 func notCalled(m *deliverylog.Message, cause error) deliverylog.End {
 	reply := providers.Reply{Outcome: providers.Unavailable, Detail: deliverylog.NotCalled + cause.Error()}
-	if errors.Is(cause, deliverylog.ErrCorrupt) || errors.Is(cause, deliverylog.ErrNotFound) {
+	if errors.Is(cause, deliverylog.ErrCorrupt) || errors.Is(cause, deliverylog.ErrContentDropped) {
 		reply.Outcome = providers.Unfit
 	}
 	return deliverylog.End{Attempt: len(m.Attempts), Result: providers.Result{Reply: reply}, At: time.Now()}
@@ -110,7 +116,7 @@ func (l *Loop) conclude(m *deliverylog.Message, end deliverylog.End) (*deliveryl
 	for sleep(l.storeCtx, storePause) {
 		_, _, err = l.change(l.storeCtx, m, end, false)
 		// The attempt has ended already if a write that reported failure was stored.
-		if _, ended := errors.AsType[*deliverylog.IllegalError](err); err == nil || ended {
+		if _, ended := errors.AsType[*deliverylog.IllegalError](err); err == nil || ended || errors.Is(err, deliverylog.ErrNotFound) {
 			return nil, decision{}
 		}
 	}

@@ -135,7 +135,7 @@ func (k *lookupLoop) lookUp(ctx context.Context, m *deliverylog.Message, a *deli
 		return // it is still due after a restart
 	}
 	after, _, err := k.loop.change(ctx, m, step, false)
-	if _, overtaken := errors.AsType[*deliverylog.IllegalError](err); err != nil && !overtaken {
+	if _, overtaken := errors.AsType[*deliverylog.IllegalError](err); err != nil && !overtaken && !errors.Is(err, deliverylog.ErrNotFound) {
 		k.loop.opts.Logger.Error("cannot store a look-up", "attempt_id", a.ID(), "error", err)
 		sleep(ctx, lookupTimeout)
 	}
@@ -201,5 +201,5 @@ func (l *Loop) mayRepeat(p *provider, m *deliverylog.Message, a *deliverylog.Att
 	status := p.guard.Status(now)
 	return m.WaitingFor == deliverylog.WaitConfirmation && a.Number == len(m.Attempts) && len(m.Run()) > 0 &&
 		now.Before(m.ExpiresAt) && now.Sub(a.StartedAt) < repeatWithin &&
-		!m.Listed() && len(l.policy.Load().outsiders(m)) == 0 && !status.Paused && status.RestUntil.IsZero()
+		!m.Listed() && !m.Erased() && len(l.policy.Load().outsiders(m)) == 0 && !status.Paused && status.RestUntil.IsZero()
 }

@@ -73,6 +73,7 @@ type Loop struct {
 	lookups    []*lookupLoop
 	strays     *alarm
 	silence    *silenceWatch
+	pruner     *pruner
 	backlog    backlog
 	waiters    waiters
 
@@ -98,6 +99,7 @@ func New(ctx context.Context, opts Options) (*Loop, error) {
 	l.storeCtx, l.stopStores = context.WithCancelCause(context.WithoutCancel(ctx))
 	l.dispatcher = newDispatcher(l)
 	l.lookups = newLookupLoops(l)
+	l.pruner = &pruner{loop: l, alarm: newAlarm()}
 	l.silence = &silenceWatch{loop: l, alarm: newAlarm(), swept: map[string]bool{}}
 	l.policy.Store(&policy{startedAt: time.Now()})
 	if err := l.Reload(ctx, opts.Config); err != nil {
@@ -117,6 +119,7 @@ func (l *Loop) Run(ctx context.Context) error {
 	loops.Go(func() { l.repeat(ctx, "expire", l.expiry, l.expire) })
 	loops.Go(func() { l.repeat(ctx, "match events", l.strays, l.claimStrays) })
 	loops.Go(func() { l.repeat(ctx, "watch for silence", l.silence.alarm, l.silence.pass) })
+	loops.Go(func() { l.repeat(ctx, "prune", l.pruner.alarm, l.pruner.pass) })
 	for _, lookups := range l.lookups {
 		loops.Go(func() {
 			l.repeat(ctx, "look up", lookups.alarm, lookups.pass)

@@ -77,6 +77,7 @@ func (l *Loop) Reload(ctx context.Context, cfg *config.Config) error {
 	old.closeExcept(next)
 	l.dispatcher.alarm.ring()
 	l.silence.alarm.ring()
+	l.pruner.alarm.ring()
 	return nil
 }
 

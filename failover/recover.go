@@ -12,6 +12,9 @@ import (
 // recover picks up where the last process left off. A call that it had in flight
 // may or may not have been taken, so each ends as unknown and follows that policy.
 func (l *Loop) recover(ctx context.Context) error {
+	if err := l.restore(ctx); err != nil {
+		return fmt.Errorf("restore from a backup: %w", err)
+	}
 	queue := l.opts.Log.Queue()
 	for {
 		messages, err := queue.Sending(ctx, batchSize)

@@ -2,6 +2,7 @@ package failover
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -74,6 +75,9 @@ func (w *silenceWatch) sweep(ctx context.Context, p *provider, since time.Time) 
 				continue
 			}
 			m, err := l.opts.Log.Get(ctx, a.MessageID)
+			if errors.Is(err, deliverylog.ErrNotFound) {
+				continue // pruned a moment ago
+			}
 			if err != nil {
 				return err
 			}

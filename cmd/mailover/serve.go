@@ -121,18 +121,26 @@ func (f serveFlags) loader(env config.Env, standIns *sandbox.Sandbox) func() (*c
 	if f.listen != "" {
 		env = overridden(env, listenVariable, f.listen)
 	}
-	path := f.config
+	path := f.file(standIns != nil)
 	if standIns != nil {
 		return func() (*config.Config, error) { return config.Sandbox(path, standIns.ProvidersYAMLWithEvents(), env) }
 	}
 	if path == "" {
-		// Lstat, because a dangling link is a file gone missing, not a choice of none.
-		if _, err := os.Lstat(defaultConfigFile); errors.Is(err, fs.ErrNotExist) {
-			return func() (*config.Config, error) { return config.FromEnv(env) }
-		}
-		path = defaultConfigFile
+		return func() (*config.Config, error) { return config.FromEnv(env) }
 	}
 	return func() (*config.Config, error) { return config.Load(path, env) }
+}
+
+// file returns the configuration file, or nothing if there is none.
+func (f serveFlags) file(sandbox bool) string {
+	if f.config != "" || sandbox {
+		return f.config
+	}
+	// Lstat, because a dangling link is a file gone missing, not a choice of none.
+	if _, err := os.Lstat(defaultConfigFile); errors.Is(err, fs.ErrNotExist) {
+		return ""
+	}
+	return defaultConfigFile
 }
 
 // blame names --listen where the configuration knows it only as the variable.

@@ -68,7 +68,7 @@ func printFields(w io.Writer, m *wire.Message) {
 }
 
 func printAttempt(w io.Writer, a *wire.Attempt) {
-	printLine(w, "Attempt %d at %s: %s", a.Number, a.Provider, outcomeOf(a))
+	printLine(w, "Attempt %d at %s: %s", a.Number, cmp.Or(a.Provider, "any provider"), outcomeOf(a))
 	t := newTable(w)
 	t.field("  Started", join(", took ", clock(a.StartedAt), durationOf(a)))
 	for _, skip := range a.Skipped {

@@ -23,6 +23,7 @@ func (m *Metrics) Changed(before, after *deliverylog.Message) {
 			m.eventsAdded(a, before.Attempts[i].Events)
 		}
 		switch {
+		case a.Restored():
 		case i >= len(before.Attempts):
 			m.attemptStarted(before, after, a)
 		case a.InFlight():

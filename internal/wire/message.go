@@ -29,6 +29,8 @@ type Message struct {
 	UpdatedAt time.Time `json:"updated_at"`
 	EndedAt   time.Time `json:"ended_at,omitzero"`
 
+	ContentDroppedAt time.Time `json:"content_dropped_at,omitzero" doc:"When the bodies and the subject were dropped."`
+
 	Recipients []Recipient `json:"recipients"`
 	Attempts   []Attempt   `json:"attempts"`
 	Events     []Event     `json:"events" doc:"What providers have reported, in order of time."`
@@ -62,7 +64,7 @@ type Attempt struct {
 	ID        string `json:"id"`
 	MessageID string `json:"message_id"`
 	Number    int    `json:"number"`
-	Provider  string `json:"provider"`
+	Provider  string `json:"provider" doc:"Empty for the calls that may have followed a restored backup."`
 
 	Outcome           string `json:"outcome,omitempty" doc:"Absent while the call is in flight."`
 	Code              string `json:"code,omitempty" doc:"The provider's status or reply code."`

@@ -41,6 +41,8 @@ CREATE TABLE messages (
     lane               TEXT NOT NULL,
     waiting_for        TEXT NOT NULL,
     due_at             INTEGER,
+    content_dropped_at INTEGER,
+    erasure            TEXT NOT NULL,    -- who has been erased, if anyone
 
     -- Derived from the attempts at every write.
     status             TEXT NOT NULL,
@@ -48,7 +50,9 @@ CREATE TABLE messages (
     possible_duplicate INTEGER NOT NULL,
     unconfirmed        INTEGER NOT NULL,
     updated_at         INTEGER NOT NULL,
-    ended_at           INTEGER
+    ended_at           INTEGER,
+    settled_at         INTEGER,          -- retention counts from here for the record,
+    spare_at           INTEGER           -- and from here for the content
 ) STRICT;
 
 CREATE UNIQUE INDEX messages_by_key ON messages (idempotency_key, client) WHERE idempotency_key IS NOT NULL;
@@ -58,6 +62,8 @@ CREATE INDEX messages_by_from ON messages (from_folded, id);
 CREATE INDEX messages_by_reason ON messages (reason, id) WHERE reason IS NOT NULL;
 CREATE INDEX messages_duplicated ON messages (id) WHERE possible_duplicate = 1;
 CREATE INDEX messages_unconfirmed ON messages (id) WHERE unconfirmed = 1;
+CREATE INDEX messages_to_prune ON messages (client, settled_at) WHERE settled_at IS NOT NULL;
+CREATE INDEX messages_to_empty ON messages (client, spare_at) WHERE spare_at IS NOT NULL;
 CREATE INDEX messages_by_header_id ON messages (header_id, id) WHERE header_id IS NOT NULL;
 
 -- Bodies are large and read once an attempt, so they stay out of the way.
@@ -72,7 +78,7 @@ CREATE TABLE recipients (
     kind       TEXT NOT NULL,
     name       TEXT NOT NULL,
     email      TEXT NOT NULL,
-    folded     TEXT NOT NULL,
+    folded     TEXT NOT NULL, -- empty once erased
     status     TEXT NOT NULL,
     provider   TEXT NOT NULL,
     suppressed INTEGER NOT NULL DEFAULT 0,
@@ -191,6 +197,7 @@ CREATE TABLE suppressions (
 ) STRICT, WITHOUT ROWID;
 
 CREATE INDEX suppressions_by_time ON suppressions (created_at, email, client);
+CREATE INDEX suppressions_by_expiry ON suppressions (expires_at) WHERE expires_at IS NOT NULL;
 
 -- One row for each notification and receiver.
 CREATE TABLE outbox (
@@ -212,6 +219,12 @@ CREATE INDEX outbox_by_status ON outbox (status, id);
 CREATE INDEX outbox_by_type ON outbox (type, id);
 CREATE INDEX outbox_by_due ON outbox (url, due_at, id) WHERE due_at IS NOT NULL;
 CREATE INDEX outbox_by_expiry ON outbox (url, type LIKE 'provider.%', expires_at) WHERE due_at IS NOT NULL;
+
+-- One row in a backup, until a gateway has started on it. Otherwise none.
+CREATE TABLE backup (
+    id       INTEGER NOT NULL PRIMARY KEY,
+    taken_at INTEGER NOT NULL
+) STRICT;
 
 -- One row, rewritten to learn whether a disk that failed takes writes again.
 CREATE TABLE health (

@@ -168,7 +168,7 @@ func (in *Intake) findReplay(ctx context.Context, client config.Client, it item)
 	case err != nil:
 		// A final refusal would be a lie if the message is there.
 		it.Err = err
-	case bytes.Equal(m.Fingerprint, it.fingerprint):
+	case bytes.HasPrefix(it.fingerprint, m.Fingerprint):
 		*it.Result = Result{Message: m, Replayed: true}
 	default:
 		it.Err = ErrKeyReused

@@ -51,7 +51,7 @@ func (in *Intake) SubmitTogether(ctx context.Context, client config.Client, key 
 		case errors.Is(err, deliverylog.ErrNotFound):
 		case err != nil:
 			return Result{Err: err}
-		case bytes.Equal(m.Fingerprint, requests[0].fingerprint):
+		case bytes.HasPrefix(requests[0].fingerprint, m.Fingerprint):
 			return Result{Message: m, Replayed: true}
 		default:
 			return Result{Err: ErrKeyReused}

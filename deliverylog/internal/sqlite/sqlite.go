@@ -29,9 +29,10 @@ const (
 )
 
 const (
-	common  = "_busy_timeout=5000&_stmt_cache_size=48&_mutex=no"
-	writing = common + "&_journal_mode=WAL&_synchronous=FULL"
-	reading = common + "&_query_only=true"
+	busyTimeout = "5000" // milliseconds
+	common      = "_busy_timeout=" + busyTimeout + "&_stmt_cache_size=48&_mutex=no"
+	writing     = common + "&_journal_mode=WAL&_synchronous=FULL&_secure_delete=ON"
+	reading     = common + "&_query_only=true"
 
 	readers    = 4
 	lockSuffix = ".lock"
@@ -103,6 +104,9 @@ func create(path string) (string, error) {
 }
 
 func (d *Database) connect(ctx context.Context, path string) (err error) {
+	if err := checkWAL(path); err != nil {
+		return err
+	}
 	if d.Writer, err = pool(path, writing, 1); err != nil {
 		return err
 	}

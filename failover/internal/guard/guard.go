@@ -86,6 +86,17 @@ func (g *Guard) Forgive() {
 	g.unanswered, g.lastError = nil, nil
 }
 
+// Redact passes the words of the last error through a function.
+func (g *Guard) Redact(redact func(string) string) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.lastError != nil {
+		failure := *g.lastError // a Status may share it
+		failure.Detail = redact(failure.Detail)
+		g.lastError = &failure
+	}
+}
+
 // SetPaused stops or allows new calls.
 func (g *Guard) SetPaused(paused bool) {
 	g.mu.Lock()

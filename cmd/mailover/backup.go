@@ -1,0 +1,58 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mailover/mailover/config"
+	"github.com/mailover/mailover/deliverylog"
+)
+
+func (p *process) backupCommand() *cobra.Command {
+	var f serveFlags
+	var force bool
+	cmd := &cobra.Command{
+		Use:   "backup FILE",
+		Short: "Copy the database, whether or not the gateway is running",
+		Long: `Write a consistent, checked copy of the database that serve would use.
+
+To restore it, stop the gateway, remove the database with its -wal and -shm
+files, and put the copy in its place.`,
+		Example: `  mailover backup --config /etc/mailover.yaml /var/backups/mailover-$(date +%F).db`,
+		Args:    takes(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if cmd.Flags().Changed("config") && f.config == "" {
+				return usagef("--config is empty; name a file, or leave the flag out")
+			}
+			database, err := config.Database(f.file(f.sandbox), f.sandbox, p.env)
+			if err != nil {
+				return err
+			}
+			if _, err := os.Stat(database); errors.Is(err, fs.ErrNotExist) {
+				return fmt.Errorf("there is no database at %s; give the --config, --sandbox or MAILOVER_DATABASE that serve has", database)
+			}
+			// An interrupted backup removes what it has written.
+			ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
+			defer stop()
+			switch err := deliverylog.Backup(ctx, database, args[0], force); {
+			case errors.Is(err, fs.ErrExist):
+				return fmt.Errorf("%s exists; name another file, or replace it with --force", args[0])
+			case err != nil:
+				return err
+			}
+			printLine(p.stdout, "Copied %s to %s, and checked the copy.", database, args[0])
+			return nil
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringVarP(&f.config, "config", "c", "", "the configuration `file` (default "+defaultConfigFile+", if there is one)")
+	flags.BoolVar(&f.sandbox, "sandbox", false, "copy the sandbox's database")
+	flags.BoolVar(&force, "force", false, "replace FILE if it exists")
+	return cmd
+}

@@ -1,0 +1,241 @@
+package deliverylog
+
+import (
+	"context"
+	"database/sql"
+	"maps"
+	"reflect"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/mailover/mailover/email"
+	"github.com/mailover/mailover/providers"
+)
+
+// erasure says who has been erased from a message, if anyone.
+type erasure string
+
+const (
+	erasedRecipient erasure = "recipient"
+	erasedSender    erasure = "sender" // a recipient who also sent it, and whose From is needed to the end
+)
+
+// erasedAddress stands where an erased one stood. No such domain can exist (RFC 2606).
+func erasedAddress(name string) string { return name + "@erased.invalid" }
+
+// Erased reports whether one of the message's recipients has been erased.
+func (m *Message) Erased() bool { return m.erasure != "" }
+
+// forNobody reports whether all of them have.
+func (m *Message) forNobody() bool {
+	return m.Erased() && !slices.ContainsFunc(m.Recipients, func(r Recipient) bool { return !r.erased })
+}
+
+// Erase takes a person off a message, in any state. No further call is made for them.
+// Once the message has ended its content is spare, as is its record if it is for
+// nobody else.
+type Erase struct{ Person Person }
+
+func (e Erase) apply(c *Change) error {
+	m, p := c.After, e.Person
+	i := slices.IndexFunc(m.Recipients, func(r Recipient) bool { return !r.erased && p.is(r.Email) })
+	if i < 0 {
+		return illegal("the message is not for this address")
+	}
+	r := &m.Recipients[i]
+	was := r.Email
+	r.Address, r.erased = email.Address{Email: erasedAddress("recipient-" + strconv.Itoa(i+1))}, true
+	for j := range m.Attempts {
+		a := &m.Attempts[j]
+		a.redact(p.Redact)
+		a.Events = slices.DeleteFunc(a.Events, func(e Event) bool { return e.Recipient == was })
+		if k := slices.IndexFunc(a.Recipients, func(to AttemptRecipient) bool { return to.Email == was }); k >= 0 {
+			a.Recipients[k].Email, a.Recipients[k].Detail = r.Email, ""
+		}
+		c.touch(a)
+	}
+
+	if p.is(m.From.Email) {
+		m.erasure = erasedSender
+	} else if !m.Erased() {
+		m.erasure = erasedRecipient
+	}
+	m.From.Name, m.headerID = p.scrub(m.From.Name), p.scrub(m.headerID)
+	labels{&m.IdempotencyKey, &m.Tags, &m.Metadata}.redact(p.scrub)
+	if m.forNobody() {
+		m.IdempotencyKey, m.Tags, m.Metadata = "", nil, nil
+		if !m.Status.Ended() {
+			m.stopped = ReasonCanceled
+		}
+	}
+	if m.ContentDropped() {
+		m.dropTraces(true)
+	}
+	c.rewrites = true
+	return nil
+}
+
+// readdress gives the replies for those who were erased during a call to what stands
+// in their place. Which gets which cannot be known, and changes nothing.
+func (m *Message) readdress(a *Attempt, result providers.Result) providers.Result {
+	if !m.Erased() {
+		return result
+	}
+	orphans, replies := maps.Clone(result.Recipients), map[string]providers.Reply{}
+	for _, to := range a.Recipients {
+		if reply, named := orphans[to.Email]; named {
+			replies[to.Email] = reply
+			delete(orphans, to.Email)
+		}
+	}
+	left := slices.Sorted(maps.Keys(orphans))
+	for _, r := range m.Recipients {
+		if r.erased && len(left) > 0 && slices.ContainsFunc(a.Recipients, func(to AttemptRecipient) bool { return to.Email == r.Email }) {
+			replies[r.Email], left = providers.Reply{Outcome: orphans[left[0]].Outcome, Code: orphans[left[0]].Code}, left[1:]
+		}
+	}
+	result.Recipients = replies
+	return result
+}
+
+// rewrite stores the changes to what is otherwise written once.
+func (t *tx) rewrite(before, m *Message) {
+	t.deleted = true
+	if !m.Erased() {
+		t.exec(`UPDATE messages SET subject = ?, fingerprint = ? WHERE id = ?`, m.Subject, m.Fingerprint, m.ID)
+	} else {
+		t.exec(`UPDATE messages SET `+assign(messageColumns+", from_folded")+` WHERE id = ?`, append(m.fields(), email.Fold(m.From.Email), m.ID)...)
+		t.untag(before)
+		t.tag(m)
+	}
+	if m.ContentDropped() {
+		t.exec(`DELETE FROM contents WHERE message_id = ?`, m.ID)
+	}
+	for i, r := range m.Recipients {
+		if r.erased && !before.Recipients[i].erased {
+			t.exec(`UPDATE recipients SET name = '', email = ?, folded = '' WHERE message_id = ? AND position = ?`, r.Email, m.ID, i)
+		}
+	}
+	for i := range before.Attempts {
+		if a := &m.Attempts[i]; !slices.Equal(a.Skipped, before.Attempts[i].Skipped) {
+			t.exec(`UPDATE attempts SET skipped = ? WHERE message_id = ? AND number = ?`, asJSON(&a.Skipped), m.ID, a.Number)
+		}
+	}
+}
+
+// Erasure is one person's removal from the log. The caller commits an Erase step to
+// all that Mail returns, hands those changes to Note, and ends with Finish. It is not
+// safe for concurrent use.
+type Erasure struct {
+	log    *Log
+	person Person
+	before string // an id, so that a stream of new mail cannot keep it going
+	// alone has the person's messages by id, and whether each was for nobody else.
+	alone map[string]bool
+}
+
+// Erasure begins to erase a person from the mail that was stored until now.
+func (l *Log) Erasure(p Person, now time.Time) *Erasure {
+	return &Erasure{l, p, firstID(now.Add(time.Second)), map[string]bool{}}
+}
+
+// Mail returns up to limit of the messages that still name the person as a recipient.
+func (e *Erasure) Mail(ctx context.Context, limit int) (messages []*Message, err error) {
+	err = read(ctx, e.log.db.Searcher, func(s *snapshot) {
+		messages = s.messages(`SELECT message_id FROM recipients WHERE folded = ? AND message_id < ? ORDER BY message_id DESC LIMIT ?`,
+			e.person.folded, e.before, limit)
+	})
+	return messages, err
+}
+
+// Note takes messages from which the person has been erased, and deletes those that
+// have ended and are for nobody else.
+func (e *Erasure) Note(ctx context.Context, messages []*Message) error {
+	var spent []*Message
+	for _, m := range messages {
+		if e.alone[m.ID] = m.forNobody(); m.forNobody() && m.Status.Ended() {
+			spent = append(spent, m)
+		}
+	}
+	return e.log.Retention().inTurns(ctx, spent, (*tx).deleteMessage)
+}
+
+// Finish takes the person out of the webhooks and the kept events. It reports whether
+// the suppression list has them, which it leaves as it is.
+func (e *Erasure) Finish(ctx context.Context) (suppressed bool, err error) {
+	if err := sift(ctx, e.log, `SELECT id, body FROM outbox WHERE id > ? ORDER BY id LIMIT ?`, "", e.siftWebhook); err != nil {
+		return false, err
+	}
+	if err := sift(ctx, e.log, `SELECT id, event FROM stray_events WHERE id > ? ORDER BY id LIMIT ?`, int64(0), e.siftStray); err != nil {
+		return false, err
+	}
+	err = e.log.writer.write(ctx, ordinary, 0, func(t *tx) {
+		t.exec(`DELETE FROM suppressions WHERE email = ? AND expires_at <= ?`, e.person.folded, time.Now().UnixMilli())
+		t.scan(&suppressed, `SELECT EXISTS (SELECT 1 FROM suppressions WHERE email = ?)`, e.person.folded)
+		t.deleted = true
+	})
+	return suppressed, err
+}
+
+func (e *Erasure) siftWebhook(id string, n Notification) func(*tx) {
+	was, redact := n.Data, e.person.Redact
+	alone, theirs := e.alone[was.MessageID]
+	if alone || e.person.is(was.Recipient) {
+		return func(t *tx) { t.exec(`DELETE FROM outbox WHERE id = ?`, id) }
+	}
+	if theirs {
+		redact = e.person.scrub
+	}
+	n.Data.Detail = e.person.Redact(was.Detail)
+	labels{&n.Data.IdempotencyKey, &n.Data.Tags, &n.Data.Metadata}.redact(redact)
+	if reflect.DeepEqual(n.Data, was) {
+		return nil
+	}
+	return func(t *tx) { t.exec(`UPDATE outbox SET body = ? WHERE id = ?`, asJSON(&n), id) }
+}
+
+func (e *Erasure) siftStray(id int64, event providers.Event) func(*tx) {
+	if e.person.is(event.Recipient) {
+		return func(t *tx) { t.exec(`DELETE FROM stray_events WHERE id = ?`, id) }
+	}
+	was := event
+	if event.Detail, event.HeaderID = e.person.Redact(event.Detail), e.person.Redact(event.HeaderID); event == was {
+		return nil
+	}
+	// The id of a row that has gone meanwhile may be another's by now.
+	return func(t *tx) {
+		t.exec(`UPDATE stray_events SET event = ? WHERE id = ? AND event = ?`, asJSON(&event), id, asJSON(&was))
+	}
+}
+
+// sift reads a whole table of keys and JSON, a page at a time, and stores the edit
+// that each row needs, if any. The search takes none of the writer's time.
+func sift[K, V any](ctx context.Context, l *Log, query string, after K, edit func(K, V) func(*tx)) error {
+	for rows := sweepBatch; rows == sweepBatch; {
+		var edits []func(*tx)
+		rows = 0
+		err := read(ctx, l.db.Searcher, func(s *snapshot) {
+			s.each(func(row *sql.Rows) error {
+				var value V
+				err := row.Scan(&after, asJSON(&value))
+				if do := edit(after, value); do != nil {
+					edits = append(edits, do)
+				}
+				rows++
+				return err
+			}, query, after, sweepBatch)
+		})
+		if err == nil && len(edits) > 0 {
+			err = l.writer.write(ctx, ordinary, 0, func(t *tx) {
+				for _, do := range edits {
+					do(t)
+				}
+			})
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

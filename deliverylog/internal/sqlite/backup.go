@@ -1,0 +1,131 @@
+package sqlite
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+)
+
+const (
+	walSuffix = "-wal"
+	// existing opens a file as it is, and creates none.
+	existing = common + "&mode=rw&_synchronous=FULL"
+)
+
+// Backup copies the file at path as it is at one moment. It is only a reader there,
+// so a gateway's writes never wait for it. The copy has its name only once it is
+// marked, checked and on disk.
+func Backup(ctx context.Context, path, to string, overwrite bool) error {
+	path, err := filepath.EvalSymlinks(path)
+	if err == nil {
+		path, err = filepath.Abs(path)
+	}
+	if err == nil {
+		to, err = filepath.Abs(to)
+	}
+	if err == nil {
+		err = checkTarget(path, to, overwrite)
+	}
+	if err != nil {
+		return err
+	}
+	folder, err := os.Open(filepath.Dir(to))
+	if err != nil {
+		return fmt.Errorf("%w; name a file in a folder that exists", err)
+	}
+	defer func() { _ = folder.Close() }() // it was only read
+	draft, err := os.CreateTemp(folder.Name(), "."+filepath.Base(to)+".*.partial")
+	if err != nil {
+		return err
+	}
+	defer func() { _ = os.Remove(draft.Name()) }() // gone already, if all went well
+
+	if err := errors.Join(draft.Close(), copyAndMark(ctx, path, draft.Name())); err != nil {
+		return err
+	}
+	if err := checkTarget(path, to, overwrite); err != nil { // a long copy leaves time for change
+		return err
+	}
+	if err := os.Rename(draft.Name(), to); err != nil {
+		return err
+	}
+	return folder.Sync()
+}
+
+func checkTarget(path, to string, overwrite bool) error {
+	if _, err := os.Stat(to + walSuffix); err == nil || InUse(to) {
+		return fmt.Errorf("%s is a database in use, or has the write-ahead log of one beside it; name another file", to)
+	}
+	target, err := os.Stat(to)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	for _, suffix := range []string{"", walSuffix, "-shm", lockSuffix} {
+		if own, err := os.Stat(path + suffix); err == nil && os.SameFile(own, target) {
+			return fmt.Errorf("%s is part of the database itself; name another file", to)
+		}
+	}
+	switch {
+	case !target.Mode().IsRegular():
+		return fmt.Errorf("%s is a folder or a device; name a file", to)
+	case !overwrite:
+		return fmt.Errorf("%s: %w", to, fs.ErrExist)
+	}
+	return nil
+}
+
+func copyAndMark(ctx context.Context, path, to string) error {
+	takenAt := time.Now()
+	err := with(path, func(db *sql.DB) error {
+		_, err := db.ExecContext(ctx, `VACUUM INTO ?`, to)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	return with(to, func(db *sql.DB) error {
+		if _, err := db.ExecContext(ctx, `REPLACE INTO backup (id, taken_at) VALUES (1, ?)`, takenAt.UnixMilli()); err != nil {
+			return fmt.Errorf("mark the copy: %w; the database must be one that Mailover made", err)
+		}
+		var verdict string
+		err := db.QueryRowContext(ctx, `PRAGMA integrity_check(1)`).Scan(&verdict)
+		if err == nil && verdict != "ok" {
+			err = fmt.Errorf("the copy is damaged: %s", verdict)
+		}
+		return err
+	})
+}
+
+func with(path string, use func(*sql.DB) error) error {
+	db, err := pool(path, existing, 1)
+	if err != nil {
+		return err
+	}
+	return errors.Join(use(db), db.Close())
+}
+
+// checkWAL refuses a backup that was put beside the write-ahead log of the file that
+// it replaced. SQLite would take those pages for the backup's own, and ruin it.
+func checkWAL(path string) error {
+	if wal, _ := os.Stat(path + walSuffix); wal == nil || wal.Size() == 0 {
+		return nil
+	}
+	f, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	// Byte 18 of the header is 1 in a file that has never had a write-ahead log.
+	var format [1]byte
+	if n, _ := f.ReadAt(format[:], 18); n == 1 && format[0] == 1 {
+		err = fmt.Errorf("it is a backup, and %s is left from the database that it replaced; remove that", path+walSuffix)
+	}
+	return errors.Join(err, f.Close())
+}

@@ -1,0 +1,126 @@
+package deliverylog
+
+import (
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+
+	"golang.org/x/net/idna"
+
+	"github.com/mailover/mailover/email"
+)
+
+// redacted stands in text where an erased address stood.
+const redacted = "[erased]"
+
+// Person is an address that is to be erased.
+type Person struct {
+	folded string
+	// anywhere finds the address, and inWord the word around it too.
+	anywhere, inWord *regexp.Regexp
+}
+
+// NewPerson returns the person with this address. They are found whatever the letter
+// case, with either form of an international domain, and escaped as in a URL.
+func NewPerson(address string) Person {
+	folded := email.Fold(address)
+	at := strings.LastIndexByte(folded, '@') + 1
+	domain, _ := idna.ToUnicode(folded[at:]) // as much of it as can be decoded
+	var spellings []string
+	for _, s := range []string{folded, folded[:at] + domain} {
+		spellings = append(spellings, regexp.QuoteMeta(strings.ToValidUTF8(s, "")), regexp.QuoteMeta(url.QueryEscape(s)))
+	}
+	pattern := "(?i:" + strings.Join(spellings, "|") + ")"
+	return Person{folded, regexp.MustCompile(pattern), regexp.MustCompile(`(?:[\pL\pN]+\.?)*` + pattern + `(?:\.?[\pL\pN]+)*`)}
+}
+
+func (p Person) is(address string) bool { return email.Fold(address) == p.folded }
+
+// Redact takes the address out of text, and leaves a longer one that contains it.
+func (p Person) Redact(text string) string {
+	return p.inWord.ReplaceAllStringFunc(text, func(word string) string {
+		if p.anywhere.FindString(word) == word {
+			return redacted
+		}
+		return word
+	})
+}
+
+// scrub is Redact for the person's own mail, where a longer word is about them too.
+func (p Person) scrub(text string) string { return p.anywhere.ReplaceAllLiteralString(text, redacted) }
+
+// labels are what a client attaches to a message.
+type labels struct {
+	key      *string
+	tags     *[]string
+	metadata *map[string]string
+}
+
+// redact replaces the tags and the metadata, which earlier versions share. A key
+// that changed could collide with another, so it goes whole.
+func (l labels) redact(redact func(string) string) {
+	if redact(*l.key) != *l.key {
+		*l.key = ""
+	}
+	*l.tags = slices.Clone(*l.tags)
+	for i, tag := range *l.tags {
+		(*l.tags)[i] = redact(tag)
+	}
+	if *l.metadata != nil {
+		metadata := map[string]string{}
+		for name, value := range *l.metadata {
+			metadata[redact(name)] = redact(value)
+		}
+		*l.metadata = metadata
+	}
+}
+
+// redact passes all the words of a provider through a function. It replaces the
+// slices, which earlier versions of the message share.
+func (a *Attempt) redact(redact func(string) string) {
+	a.Detail = redact(a.Detail)
+	a.Recipients, a.Notes, a.Events, a.Skipped = slices.Clone(a.Recipients), slices.Clone(a.Notes), slices.Clone(a.Events), slices.Clone(a.Skipped)
+	for i := range a.Recipients {
+		a.Recipients[i].Detail = redact(a.Recipients[i].Detail)
+	}
+	for i := range a.Notes {
+		a.Notes[i] = redact(a.Notes[i])
+	}
+	for i := range a.Events {
+		a.Events[i].Detail = redact(a.Events[i].Detail)
+	}
+	for i := range a.Skipped {
+		a.Skipped[i].Detail = redact(a.Skipped[i].Detail)
+	}
+}
+
+// anyAddress finds what may be an address in a provider's words.
+var anyAddress = regexp.MustCompile(`(?:"[^"@]*"|[^\s<>()\[\],;:"'@]+(?:'[^\s<>()\[\],;:"'@]+)*)(?:@|%40)(?:\[[^\]]*\]|[\pL\pN-]+(?:\.[\pL\pN-]+)*)`)
+
+// redactStrangers keeps an erased address from coming back in a later reply. The log
+// no longer knows that address, so it takes out all that are not the message's own.
+func (c *Change) redactStrangers() {
+	m := c.After
+	own := map[string]bool{email.Fold(m.From.Email): m.erasure != erasedSender}
+	for _, r := range m.Recipients {
+		own[email.Fold(r.Email)] = true
+	}
+	redact := func(text string) string {
+		return anyAddress.ReplaceAllStringFunc(text, func(address string) string {
+			if own[email.Fold(address)] {
+				return address
+			}
+			return redacted
+		})
+	}
+	for i := range m.Attempts {
+		if a := &m.Attempts[i]; i >= len(c.Before.Attempts) || slices.Contains(c.touched, a.Number) {
+			a.redact(redact)
+		}
+	}
+	c.notices = slices.Clone(c.notices)
+	for i := range c.notices {
+		c.notices[i].Data.Detail = redact(c.notices[i].Data.Detail)
+	}
+}

@@ -1,0 +1,244 @@
+package deliverylog
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+)
+
+// retentionBatch is how many records one write may delete or empty, so that mail
+// never waits long behind it.
+const retentionBatch = 256
+
+// ErrContentDropped means that a message has its record and no longer its content.
+var ErrContentDropped = errors.New("the message's content was dropped, by retention or because a recipient was erased")
+
+// longAgo lies before every cutoff, so whatever is dated so goes at once.
+var longAgo = time.UnixMilli(1).UTC()
+
+// cutoff returns the latest time from which something kept for a span is due to go.
+func cutoff(now time.Time, keep time.Duration) time.Time {
+	if t := now.Add(-keep); t.After(longAgo) {
+		return t
+	}
+	return longAgo
+}
+
+// deriveRetention sets the times from which the record and the content are kept.
+// They are zero for as long as either may be needed to send the mail.
+func (m *Message) deriveRetention() {
+	m.settledAt, m.spareAt = time.Time{}, time.Time{}
+	switch {
+	case !m.Status.Ended():
+		return
+	case m.forNobody():
+		m.settledAt, m.spareAt = longAgo, longAgo
+	case slices.ContainsFunc(m.Attempts, func(a Attempt) bool { return !a.LookupAt.IsZero() }):
+		return // the answer may revive the message
+	case m.Erased():
+		m.settledAt, m.spareAt = m.EndedAt, longAgo
+	case m.Status == Sent:
+		m.settledAt, m.spareAt = m.EndedAt, m.EndedAt
+	case !m.deadline.IsZero(): // past which no retry is allowed
+		m.settledAt, m.spareAt = m.EndedAt, slices.MaxFunc([]time.Time{m.EndedAt, m.deadline}, time.Time.Compare)
+	default:
+		m.settledAt = m.EndedAt
+	}
+	if m.ContentDropped() {
+		m.spareAt = time.Time{}
+	}
+}
+
+// ContentDropped reports whether the bodies and the subject are gone.
+func (m *Message) ContentDropped() bool { return !m.ContentDroppedAt.IsZero() }
+
+// Keep says how long a client's mail is kept once it has ended.
+type Keep struct{ Content, Log time.Duration }
+
+// Next returns when the message is next due to lose something, or the zero time.
+func (k Keep) Next(m *Message) time.Time {
+	return earlier(dueAt(m.spareAt, k.Content), dueAt(m.settledAt, k.Log))
+}
+
+func dueAt(from time.Time, keep time.Duration) time.Time {
+	if from.IsZero() || from.Equal(longAgo) {
+		return from
+	}
+	return from.Add(keep)
+}
+
+// earlier treats the zero time as never.
+func earlier(a, b time.Time) time.Time {
+	if a.IsZero() || !b.IsZero() && b.Before(a) {
+		return b
+	}
+	return a
+}
+
+// DropContent drops the bodies and the subject if they have been spare for as
+// long as they are kept, and otherwise does nothing.
+type DropContent struct{ Keep time.Duration }
+
+func (d DropContent) apply(c *Change) error {
+	m := c.After
+	if m.spareAt.IsZero() || m.spareAt.After(cutoff(c.now, d.Keep)) {
+		return nil
+	}
+	m.ContentDroppedAt, c.rewrites = c.now, true
+	m.dropTraces(d.Keep == 0 || m.Erased())
+	return nil
+}
+
+// dropTraces takes out of the record what would tell of content that is gone.
+func (m *Message) dropTraces(secret bool) {
+	m.Subject = ""
+	switch {
+	case m.IdempotencyKey == "":
+		m.Fingerprint = nil
+	case secret:
+		m.Fingerprint = m.Fingerprint[:min(len(m.Fingerprint), fingerprintStub)]
+	}
+	if m.erasure == erasedSender {
+		m.From.Name, m.From.Email = "", erasedAddress("sender")
+	}
+}
+
+// fingerprintStub is what is left of the fingerprint of secret content: its version
+// and one byte. The whole would give a six-digit code away in a million guesses.
+const fingerprintStub = 2
+
+// Retention deletes what has been kept for long enough. Its writes are small and
+// take their turn with new mail. Each names the version that it read, so a message
+// that was retried or revised meanwhile is left alone.
+type Retention struct{ log *Log }
+
+// Retention returns the log's pruner.
+func (l *Log) Retention() Retention { return Retention{l} }
+
+// The first two follow the indexes messages_to_prune and messages_to_empty.
+const (
+	nextSettledClient = `SELECT client FROM messages WHERE client > ? AND settled_at IS NOT NULL ORDER BY client LIMIT 1`
+	settledFirst      = `SELECT id, settled_at FROM messages WHERE client = ? AND settled_at IS NOT NULL ORDER BY settled_at LIMIT ?`
+	spareFirst        = `SELECT id, spare_at FROM messages WHERE client = ? AND spare_at IS NOT NULL ORDER BY spare_at LIMIT ?`
+)
+
+// Prune deletes a batch of each client's records, and drops the content of another.
+// It returns when there is more to do, or the zero time.
+func (r Retention) Prune(ctx context.Context, now time.Time, keep func(client string) Keep) (next time.Time, err error) {
+	var clients []string
+	err = read(ctx, r.log.db.Searcher, func(s *snapshot) {
+		for found := s.ids(nextSettledClient, ""); len(found) > 0; found = s.ids(nextSettledClient, found[0]) {
+			clients = append(clients, found[0])
+		}
+	})
+	if err != nil {
+		return next, err
+	}
+	due := Queue{r.log.db.Searcher}
+	for _, client := range clients {
+		k := keep(client)
+		records, err := due.batch(ctx, cutoff(now, k.Log), retentionBatch, settledFirst, client, retentionBatch+1)
+		if err == nil {
+			err = r.inTurns(ctx, records.Messages, (*tx).deleteMessage)
+		}
+		if err != nil {
+			return next, err
+		}
+		contents, err := due.batch(ctx, cutoff(now, k.Content), retentionBatch, spareFirst, client, retentionBatch+1)
+		if err == nil {
+			err = r.inTurns(ctx, contents.Messages, func(t *tx, m *Message) {
+				if c := m.Change(now); c.Apply(DropContent{k.Content}) == nil {
+					t.update(c, nil)
+				}
+			})
+		}
+		if err != nil {
+			return next, err
+		}
+		next = earlier(next, earlier(dueAt(records.Next, k.Log), dueAt(contents.Next, k.Content)))
+	}
+	return next, nil
+}
+
+// inTurns changes messages in writes that are bounded in size too, since deleted
+// bytes are overwritten, at the cost of storing them.
+func (r Retention) inTurns(ctx context.Context, messages []*Message, change func(*tx, *Message)) error {
+	for len(messages) > 0 {
+		n, bytes := 0, 0
+		for ; n < len(messages) && bytes < maxBatchBytes; n++ {
+			bytes += messages[n].weight()
+		}
+		err := r.log.writer.write(ctx, ordinary, bytes, func(t *tx) {
+			for _, m := range messages[:n] {
+				change(t, m)
+			}
+		})
+		if err != nil {
+			return err
+		}
+		messages = messages[n:]
+	}
+	return nil
+}
+
+// weight is about how many bytes deleting the message writes.
+func (m *Message) weight() int {
+	const perRecipient = 1 << 10
+	if m.ContentDropped() {
+		return perRecipient * len(m.Recipients)
+	}
+	return perRecipient*len(m.Recipients) + int(m.shape.Size)
+}
+
+func (t *tx) deleteMessage(m *Message) {
+	if !t.exec(`DELETE FROM messages WHERE id = ? AND version = ?`, m.ID, m.version) {
+		return
+	}
+	t.exec(`DELETE FROM contents WHERE message_id = ?`, m.ID)
+	t.exec(`DELETE FROM recipients WHERE message_id = ?`, m.ID)
+	t.exec(`DELETE FROM attempts WHERE message_id = ?`, m.ID)
+	t.untag(m)
+	t.countMessages(m.Status, -1)
+	t.deleted = true
+}
+
+func (t *tx) untag(m *Message) {
+	for _, tag := range m.Tags {
+		t.exec(`DELETE FROM tags WHERE tag = ? AND message_id = ?`, tag, m.ID)
+	}
+}
+
+// Tidy deletes a batch of the suppressions that have expired, and the usage of
+// months that are over. It reports whether there is more to delete.
+func (r Retention) Tidy(ctx context.Context, now time.Time) (more bool, err error) {
+	const expired = `SELECT email, client FROM suppressions WHERE expires_at <= ? LIMIT ?`
+	month := day(now.UTC().AddDate(0, 0, 1-now.UTC().Day()))
+	var suppressions, usage []string
+	err = read(ctx, r.log.db.Searcher, func(s *snapshot) {
+		suppressions = s.ids(`SELECT email FROM (`+expired+`)`, now.UnixMilli(), retentionBatch)
+		usage = s.ids(`SELECT provider FROM usage WHERE day < ? LIMIT 1`, month)
+	})
+	if err != nil || len(suppressions)+len(usage) == 0 {
+		return false, err
+	}
+	return len(suppressions) == retentionBatch, r.log.writer.write(ctx, ordinary, 0, func(t *tx) {
+		t.exec(`DELETE FROM suppressions WHERE (email, client) IN (`+expired+`)`, now.UnixMilli(), retentionBatch)
+		t.exec(`DELETE FROM usage WHERE day < ?`, month)
+	})
+}
+
+// Flush empties the write-ahead log if it may hold something that was deleted, and
+// reports whether it is now free of that. A long read, such as a backup, prevents it.
+func (r Retention) Flush(ctx context.Context) (clean bool, err error) {
+	if !r.log.writer.deleted.Swap(false) {
+		return true, nil
+	}
+	if clean, err = r.log.db.Flush(ctx); !clean {
+		r.log.writer.deleted.Store(true)
+	}
+	return clean, err
+}
+
+// Flushed reports whether Flush has nothing to do.
+func (r Retention) Flushed() bool { return !r.log.writer.deleted.Load() }

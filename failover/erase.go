@@ -1,0 +1,117 @@
+package failover
+
+import (
+	"context"
+	"time"
+
+	"github.com/mailover/mailover/deliverylog"
+)
+
+const (
+	// These bound a commit, which overwrites each message's content.
+	eraseBatch = 16
+	eraseBytes = 4 << 20
+	// flushTries is how often an erasure tries to empty the write-ahead log, before it
+	// leaves that to the pruner.
+	flushTries = 10
+	flushPause = 100 * time.Millisecond
+)
+
+// Erased tells what an erasure did.
+type Erased struct {
+	// Messages counts those that were for the address, and Withdrawn those of them that
+	// were queued and had yet to reach it.
+	Messages, Withdrawn int
+	// Unfinished counts those that keep their content until they have ended: a call is in
+	// flight, or they may yet have to go to someone else.
+	Unfinished int
+	// Suppressed is set if the address is on the suppression list, where it stays.
+	Suppressed bool
+}
+
+// Erase takes a recipient's address and mail out of the log, a batch at a time. It is
+// safe to repeat, as it must be after an error.
+func (l *Loop) Erase(ctx context.Context, address string) (erased Erased, err error) {
+	defer l.pruner.alarm.ring()
+	person := deliverylog.NewPerson(address)
+	erasure := l.opts.Log.Erasure(person, time.Now())
+	for {
+		messages, err := erasure.Mail(ctx, eraseBatch)
+		if err != nil {
+			return erased, err
+		}
+		if len(messages) == 0 {
+			break
+		}
+		if messages, err = l.eraseFrom(ctx, messages[:fitInErasure(messages)], person, &erased); err != nil {
+			return erased, err
+		}
+		if err := erasure.Note(ctx, messages); err != nil {
+			return erased, err
+		}
+	}
+	l.forget(person)
+	if erased.Suppressed, err = erasure.Finish(ctx); err != nil {
+		return erased, err
+	}
+	for range flushTries {
+		if clean, err := l.opts.Log.Retention().Flush(ctx); clean || err != nil || !sleep(ctx, flushPause) {
+			return erased, err
+		}
+	}
+	return erased, nil
+}
+
+func fitInErasure(messages []*deliverylog.Message) (n int) {
+	for most, bytes := fitInCommit(messages), int64(0); n < most && bytes < eraseBytes; n++ {
+		bytes += messages[n].Shape(nil).Size
+	}
+	return n
+}
+
+// eraseFrom returns the messages as they then stand, less those that another writer
+// changed first, which the next batch finds again.
+func (l *Loop) eraseFrom(ctx context.Context, messages []*deliverylog.Message, p deliverylog.Person, erased *Erased) (after []*deliverylog.Message, err error) {
+	changes, err := l.planAll(messages, func(*deliverylog.Message) deliverylog.Step { return deliverylog.Erase{Person: p} })
+	if err != nil {
+		return nil, err
+	}
+	stored, err := l.opts.Log.CommitBulk(ctx, changes...)
+	l.committed(changes, stored)
+	for i := range stored {
+		if stored[i] {
+			erased.count(changes[i])
+			after = append(after, changes[i].After)
+		}
+	}
+	return after, err
+}
+
+func (e *Erased) count(c *deliverylog.Change) {
+	e.Messages++
+	if c.Before.Status == deliverylog.Queued && len(c.After.Pending()) < len(c.Before.Pending()) {
+		e.Withdrawn++
+	}
+	if !c.After.ContentDropped() {
+		e.Unfinished++
+	}
+}
+
+// forget takes a person out of the providers' last errors.
+func (l *Loop) forget(person deliverylog.Person) {
+	l.admin.Lock()
+	defer l.admin.Unlock()
+	for _, g := range l.guards {
+		g.Redact(person.Redact)
+	}
+}
+
+// forgetErased forgets those who were erased from a message during a call, whose
+// reply may have named them.
+func (l *Loop) forgetErased(before, after *deliverylog.Message) {
+	for i, r := range before.Recipients {
+		if after.Recipients[i].Email != r.Email {
+			l.forget(deliverylog.NewPerson(r.Email))
+		}
+	}
+}
