@@ -27,15 +27,15 @@ func TestJournalTellsARecoveryAndARevisionOnceEach(t *testing.T) {
 	j.Changed(unknown, accepted)
 	j.Changed(accepted, accepted)
 
-	var got string
+	var got strings.Builder
 	for line := range strings.Lines(log.String()) {
 		_, rest, _ := strings.Cut(line, "level=")
-		got += rest
+		got.WriteString(rest)
 	}
 	const ids = " request_id=req_1 message_id=msg_1 attempt_id=msg_1-1 provider=a "
 	want := `WARN msg="attempt ended"` + ids + "outcome=unknown code=\"\" recovered=true\n" + `INFO msg="attempt revised"` + ids + "outcome=accepted was=unknown\n"
-	if got != want {
-		t.Errorf("logged:\n%swant:\n%s", got, want)
+	if got.String() != want {
+		t.Errorf("logged:\n%swant:\n%s", got.String(), want)
 	}
 }
 
