@@ -135,3 +135,16 @@ func TestEventsFindTheirAttempt(t *testing.T) {
 		}
 	}
 }
+
+func TestEventThatNamesNobodyNeedsToBeAboutEveryone(t *testing.T) {
+	l := openLog(t)
+	m := insert(t, l, submissionTo("ann@example.com", "bo@example.com"), epoch)
+	commit(t, l, m, start(m, "p"))
+	matches, strays, err := l.Events().Match(t.Context(), "p", []providers.Event{
+		{AttemptID: m.ID + "-1", Type: providers.Bounced}, {AttemptID: m.ID + "-1", Type: providers.Processed, Everyone: true},
+	})
+	must(t, err)
+	if len(strays) != 1 || strays[0].Type != providers.Bounced || len(matches) != 1 || len(matches[0].Reports) != 2 {
+		t.Errorf("matched %+v and left %+v", matches, strays)
+	}
+}

@@ -87,10 +87,10 @@ func splitAttemptID(id string) (messageID string, number int, ok bool) {
 
 // placing is where an event could go, and how well it would fit there.
 type placing struct {
-	match     *Match
-	attempt   *Attempt
-	recipient string
-	fit       int
+	match   *Match
+	attempt *Attempt
+	to      []string
+	fit     int
 }
 
 // place finds the attempt that an event fits best, and of equals the latest.
@@ -101,7 +101,7 @@ func (m *Match) place(provider string, e providers.Event) (best placing) {
 	for i := range slices.Backward(m.Message.Attempts) {
 		a := &m.Message.Attempts[i]
 		if fit := a.fit(e); a.Provider == provider && fit > best.fit {
-			if to := a.recipient(e.Recipient); to != "" {
+			if to := a.concerned(e); len(to) > 0 {
 				best = placing{m, a, to, fit}
 			}
 		}
@@ -115,22 +115,21 @@ func (p placing) take(e providers.Event) {
 	}
 	m := p.match
 	m.Events = append(m.Events, e)
-	m.Reports = append(m.Reports, Report{p.attempt.Number, Event{e.Type, e.Cause, p.recipient, e.At, e.Code, e.Detail}})
+	for _, to := range p.to {
+		m.Reports = append(m.Reports, Report{p.attempt.Number, Event{e.Type, e.Cause, to, e.At, e.Code, e.Detail}})
+	}
 }
 
-// recipient returns the attempt's spelling of an address, or "" if it has none. An
-// event that names nobody can only be placed if there is just one.
-func (a *Attempt) recipient(address string) string {
-	if address == "" && len(a.Recipients) == 1 {
-		return a.Recipients[0].Email
-	}
-	folded := email.Fold(address)
+// concerned returns the recipients that an event is about, as the attempt spells
+// them. One that names nobody can only be placed if there is just one.
+func (a *Attempt) concerned(e providers.Event) (to []string) {
+	all, folded := e.Everyone || e.Recipient == "" && len(a.Recipients) == 1, email.Fold(e.Recipient)
 	for _, r := range a.Recipients {
-		if strings.EqualFold(r.Email, folded) {
-			return r.Email
+		if all || strings.EqualFold(r.Email, folded) {
+			to = append(to, r.Email)
 		}
 	}
-	return ""
+	return to
 }
 
 // fit grades how well an event fits the attempt. Zero is not at all.
