@@ -13,10 +13,7 @@ import (
 func (s *sender) Check(ctx context.Context) providers.Finding {
 	resp, failure := s.do(ctx, call{method: http.MethodPost, path: sendPath, body: []byte("{}")})
 	if failure != nil {
-		return providers.Finding{
-			Verdict: providers.Broken, Detail: failure.Detail,
-			Remedy: "check tenant_id, client_id and client_secret, or give this machine a managed identity, or use connection_string",
-		}
+		return tokenFinding(*failure)
 	}
 	credential, remedy := "access key", "copy connection_string again from the resource's Keys page, and check this machine's clock"
 	if s.tokens != nil {
@@ -31,4 +28,18 @@ func (s *sender) Check(ctx context.Context) providers.Finding {
 		remedy = "check that the subscription is active; " + remedy
 	}
 	return httpcall.FailedCheck(resp.Result(op.words()).Reply, remedy)
+}
+
+// tokenFinding blames the identity only if it was refused or is absent.
+func tokenFinding(failure providers.Reply) providers.Finding {
+	f := providers.Finding{Verdict: providers.Broken, Detail: failure.Detail}
+	switch {
+	case failure.Outcome != providers.Unavailable:
+		f.Remedy = "check tenant_id, client_id and client_secret, or give this machine a managed identity, or use connection_string"
+	case failure.Code == "":
+		f.Remedy = "check that this machine can reach Entra ID, and HTTPS_PROXY"
+	default:
+		f.Verdict, f.Remedy = providers.Inconclusive, "try again later"
+	}
+	return f
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -122,10 +123,12 @@ func (t *tokens) fetch(ctx context.Context, refused string) (string, error) {
 
 // failure is the reply for a request that lacked a token, and so was not taken.
 func (t *tokens) failure(err error) providers.Reply {
-	outcome := providers.AccountError
+	outcome, code := providers.AccountError, ""
 	if failed, ok := errors.AsType[*azidentity.AuthenticationFailedError](err); ok {
-		if r := failed.RawResponse; r == nil || r.StatusCode == http.StatusTooManyRequests || r.StatusCode >= http.StatusInternalServerError {
+		if r := failed.RawResponse; r == nil {
 			outcome = providers.Unavailable
+		} else if r.StatusCode == http.StatusTooManyRequests || r.StatusCode >= http.StatusInternalServerError {
+			outcome, code = providers.Unavailable, strconv.Itoa(r.StatusCode)
 		}
 	}
 	if errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled) {
@@ -135,5 +138,5 @@ func (t *tokens) failure(err error) providers.Reply {
 	if t.secret != "" {
 		words = strings.ReplaceAll(words, t.secret, "[secret]")
 	}
-	return providers.Reply{Outcome: outcome, Detail: adapt.OneLine("no token from Entra ID: "+words, maxDetailBytes)}
+	return providers.Reply{Outcome: outcome, Code: code, Detail: adapt.OneLine("no token from Entra ID: "+words, maxDetailBytes)}
 }

@@ -96,23 +96,26 @@ func TestNetworkFaultsWithAToken(t *testing.T) {
 
 func TestAFailureToGetATokenIsNeverUnknownAndNeverRetried(t *testing.T) {
 	for name, c := range map[string]struct {
-		source http.HandlerFunc
-		want   providers.Outcome
+		source  http.HandlerFunc
+		want    providers.Outcome
+		code    string
+		verdict providers.Verdict
+		remedy  string
 	}{
-		"refused":    {calltest.Reply(http.StatusBadRequest, `{"message":"No such identity"}`), providers.AccountError},
-		"failing":    {calltest.Reply(http.StatusInternalServerError, ""), providers.Unavailable},
-		"overloaded": {calltest.Reply(http.StatusTooManyRequests, ""), providers.Unavailable},
-		"reset":      {calltest.Reset, providers.Unavailable},
+		"refused":    {calltest.Reply(http.StatusBadRequest, `{"message":"No such identity"}`), providers.AccountError, "", providers.Broken, "client_id"},
+		"failing":    {calltest.Reply(http.StatusInternalServerError, ""), providers.Unavailable, "500", providers.Inconclusive, "later"},
+		"overloaded": {calltest.Reply(http.StatusTooManyRequests, ""), providers.Unavailable, "429", providers.Inconclusive, "later"},
+		"reset":      {calltest.Reset, providers.Unavailable, "", providers.Broken, "can reach"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			host, source := startHost(t), calltest.Serve(t, c.source)
 			t.Setenv("IDENTITY_ENDPOINT", source.URL)
 			s := openWith(t, "url: "+host.Identity().Endpoint())
-			calltest.WantReply(t, s.Send(t.Context(), calltest.Request(t)).Reply, providers.Reply{Outcome: c.want, Detail: "no token"})
+			calltest.WantReply(t, s.Send(t.Context(), calltest.Request(t)).Reply, providers.Reply{Outcome: c.want, Code: c.code, Detail: "no token"})
 			source.Only(t)
 			// A look-up that fails must not undo an acceptance.
 			calltest.WantReply(t, s.Resolve(t.Context(), calltest.Request(t)).Reply, providers.Reply{Outcome: providers.Unknown, Detail: "no token"})
-			wantFinding(t, s.Check(t.Context()), providers.Broken, "no token")
+			wantFinding(t, s.Check(t.Context()), c.verdict, c.remedy)
 			if counts := host.Counts(); counts.Calls+counts.LookUps > 0 {
 				t.Errorf("Azure was called: %+v", counts)
 			}
