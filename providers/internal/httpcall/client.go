@@ -7,6 +7,8 @@
 package httpcall
 
 import (
+	"context"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
@@ -57,6 +59,7 @@ func NewClient(secrets ...string) *Client {
 	return &Client{secrets: secrets, transport: &http.Transport{
 		Protocols:              &protocols,
 		Proxy:                  func(r *http.Request) (*url.URL, error) { return proxy(r.URL) },
+		OnProxyConnectResponse: refusedTunnel,
 		DialContext:            (&net.Dialer{Timeout: connectTimeout}).DialContext,
 		TLSHandshakeTimeout:    connectTimeout,
 		MaxIdleConnsPerHost:    maxIdleConnections,
@@ -64,6 +67,15 @@ func NewClient(secrets ...string) *Client {
 		MaxResponseHeaderBytes: maxHeaderBytes,
 		WriteBufferSize:        writeBufferBytes,
 	}}
+}
+
+// refusedTunnel names the proxy, where net/http would give a bare "Forbidden" that
+// reads as the provider's.
+func refusedTunnel(_ context.Context, _ *url.URL, _ *http.Request, reply *http.Response) error {
+	if reply.StatusCode == http.StatusOK {
+		return nil
+	}
+	return fmt.Errorf("the proxy answered %s", reply.Status)
 }
 
 // Do makes one call, which ends when the request's context does. The request

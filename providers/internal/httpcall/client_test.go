@@ -128,7 +128,7 @@ func TestCallsGoThroughTheConfiguredProxy(t *testing.T) {
 	}
 	got := newClient(t).Do(post(t.Context(), t, "https://provider.invalid", "mail")).Result("")
 	// The proxy's refusal is not the provider's.
-	calltest.WantReply(t, got.Reply, providers.Reply{Outcome: providers.Unavailable, Detail: "Forbidden"})
+	calltest.WantReply(t, got.Reply, providers.Reply{Outcome: providers.Unavailable, Detail: "the proxy answered 403 Forbidden"})
 	if tunnel := proxy.Only(t); tunnel.Method != http.MethodConnect || tunnel.Host != "provider.invalid:443" {
 		t.Errorf("the proxy got %s %s", tunnel.Method, tunnel.Host)
 	}
