@@ -22,7 +22,7 @@ const (
 
 var (
 	// The account still works for other mail. The domain's own name must not match.
-	onlyThisMail = regexp.MustCompile(`(?i)\s(unverified|not verified|large batches)([\s,;:]|\.?$|\.\s)`)
+	onlyThisMail = regexp.MustCompile(`(?i)(^|\s)(unverified|not (been |yet )*verified|large batch(es)?)([\s,;:]|\.?$|\.\s)`)
 	badRecipient = regexp.MustCompile(`(?i)\b(to|cc|bcc)['"]? parameter is not a valid address`)
 	againAfter   = regexp.MustCompile(`(?i)try again after (?:(\d{1,9}) ?s|(\w{3}, \d\d \w{3} \d{4} [\d:]{8} (?:UTC|GMT)))`)
 )

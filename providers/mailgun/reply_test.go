@@ -50,6 +50,8 @@ func TestEachReplyHasItsOutcomeInJSONOrPlainText(t *testing.T) {
 		{402, "Request Failed", account},
 		{403, refusal + "Account disabled", account},
 		{403, "Domain mg.example.com is not allowed to send large batches yet", unfit},
+		{403, "Large batch sending is not allowed", unfit},
+		{400, refusal + "The domain has not been verified.", unfit},
 		{404, "Domain not found", account},
 		{413, "Request too large", unfit},
 		{418, "Unforeseen", unfit},

@@ -72,6 +72,7 @@ func TestARefusalRejectsOnlyWhomItIdentifies(t *testing.T) {
 		{300, "Invalid 'To' address: 'bo@example.com'.", "bo"},
 		{300, "Error parsing 'Bcc': Illegal email domain 'example.com' in address 'di@example.com'.", "di"},
 		{300, "Invalid 'Cc' address.", "cy"},
+		{300, "Error parsing 'Cc': Illegal email address 'cy'. It must contain the '@' symbol.", "cy"},
 		{300, "Invalid 'To' address.", ""},
 		{300, "Invalid 'Cc' address: 'stranger@example.com'.", ""},
 		{406, "You tried to send to recipients that have all been marked as inactive.", "ann bo cy di"},

@@ -16,7 +16,7 @@ import (
 // a larger plan soon takes effect.
 const quotaRest = time.Hour
 
-var unverifiedDomain = regexp.MustCompile(`(?i)domain is not verified|domain has not been verified|unverified domain`)
+var unverifiedDomain = regexp.MustCompile(`(?i)(^|\s)(not (been |yet )*|un)verified\b`)
 
 // answer is the body of a success or of an error.
 type answer struct {

@@ -187,6 +187,7 @@ func TestOnlyAnIdentifiedRecipientIsRejected(t *testing.T) {
 	}{
 		"quoted in a field":      {calltest.Crowd, 400, invalid("cc", "'CY@example.com' is not a valid email address"), []string{"cy"}},
 		"the only one":           {alone, 400, invalid("to", "Invalid email address"), []string{"ann"}},
+		"called invalid by name": {calltest.Crowd, 400, invalid("to", "bo@example.com is not valid"), []string{"bo"}},
 		"one of many":            {calltest.Crowd, 400, invalid("to", "Invalid email address"), nil},
 		"a field's other fault":  {alone, 400, invalid("to", "Expecting a list"), nil},
 		"quoted in a refusal":    {calltest.Crowd, 200, refused("550 5.1.1 <bo@example.com> unknown"), []string{"bo"}},

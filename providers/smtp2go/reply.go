@@ -27,7 +27,7 @@ var codeOutcomes = map[string]providers.Outcome{
 
 var (
 	recipientField = regexp.MustCompile(`(?i)^(to|cc|bcc)\b`)
-	badAddress     = regexp.MustCompile(`(?i)(invalid|not a valid|malformed|expecting a valid).*(address|e-?mail)|(address|e-?mail).*(invalid|not valid|malformed)`)
+	badAddress     = regexp.MustCompile(`(?i)(invalid|not a valid|malformed|expecting a valid).*(address|e-?mail)|(address|e-?mail|@\S+\s).*(invalid|not valid|malformed)`)
 )
 
 // problem is an error, which may stand under data or beside it.

@@ -33,7 +33,9 @@ var addressLike = regexp.MustCompile(`[^\s<>()\[\],;:"]+@[^\s<>()\[\],;:"]+`)
 // the rest.
 func SplitAddresses(words string) (quoted []string, rest string) {
 	for _, address := range addressLike.FindAllString(words, -1) {
-		quoted = append(quoted, strings.Trim(address, "'`.!?"))
+		if address = strings.Trim(address, "'`.!?"); address != "@" { // as in "must contain '@'"
+			quoted = append(quoted, address)
+		}
 	}
 	return quoted, addressLike.ReplaceAllString(words, "")
 }
