@@ -89,6 +89,7 @@ linters:
             - github.com/mailover/mailover/deliverylog
             - github.com/mailover/mailover/email
             - github.com/mailover/mailover/failover
+            - github.com/mailover/mailover/internal/sandbox
             - github.com/mailover/mailover/internal/wire
             - github.com/mailover/mailover/providers$
           deny: *ours

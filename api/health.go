@@ -3,8 +3,10 @@ package api
 import (
 	"context"
 	"net/http"
+	"strings"
 	"time"
 
+	"github.com/mailover/mailover/api/internal/dashboard"
 	"github.com/mailover/mailover/internal/wire"
 )
 
@@ -12,7 +14,7 @@ const readyTimeout = 5 * time.Second
 
 func (s *Server) healthOperations() []operation {
 	return []operation{{
-		id: "getIndex", method: http.MethodGet, path: "/", summary: "Name the gateway and its version",
+		id: "getIndex", method: http.MethodGet, path: "/", summary: "Name the gateway and its version if Accept asks for JSON, or else redirect to the dashboard",
 		replies: map[int]any{http.StatusOK: wire.Index{}}, handle: s.index,
 	}, healthOperation(), {
 		id: "getReadiness", method: http.MethodGet, path: "/readyz", summary: "Check that the gateway can store mail",
@@ -27,7 +29,13 @@ func healthOperation() operation {
 	}
 }
 
+// index leads to the dashboard, but for a program that asks for JSON.
 func (s *Server) index(c *call) error {
+	c.w.Header().Set("Vary", "Accept")
+	if !strings.Contains(strings.ToLower(c.r.Header.Get("Accept")), jsonType) {
+		http.Redirect(c.w, c.r, dashboard.Path, http.StatusFound)
+		return nil
+	}
 	return c.reply(http.StatusOK, wire.Index{Name: "mailover", Version: s.opts.Version, OpenAPI: openAPIPath})
 }
 

@@ -53,6 +53,7 @@ func (s *Server) route() {
 
 	document := describe(operations, s.opts.Version)
 	s.router.Get(openAPIPath, s.endpoint(nil, func(c *call) error { return c.reply(http.StatusOK, document) }))
+	s.mountDashboard()
 	if s.opts.Metrics != nil {
 		s.router.Method(http.MethodGet, "/metrics", s.opts.Metrics)
 	}

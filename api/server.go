@@ -11,11 +11,13 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/go-chi/chi/v5"
 
+	"github.com/mailover/mailover/api/internal/dashboard"
 	"github.com/mailover/mailover/api/internal/intake"
 	"github.com/mailover/mailover/api/internal/quiet"
 	"github.com/mailover/mailover/deliverylog"
@@ -57,6 +59,8 @@ type Server struct {
 	uploads *uploads
 	keyring atomic.Pointer[keyring]
 
+	dashboard *dashboard.Dashboard
+
 	eventRouter  *chi.Mux
 	eventUploads *uploads
 	refusals     refusals
@@ -80,6 +84,11 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) { s.router.Se
 // Serve answers requests on l until ctx ends. It then accepts no more, gives those
 // in progress the configured shutdown timeout, and returns nil.
 func (s *Server) Serve(ctx context.Context, l net.Listener) error {
+	ctx, stop := context.WithCancel(ctx)
+	var traffic sync.WaitGroup
+	traffic.Go(func() { s.dashboard.Run(ctx) })
+	defer traffic.Wait()
+	defer stop()
 	return s.serve(ctx, l, s, newConns(maxConns))
 }
 

@@ -20,7 +20,7 @@ The Mailover sandbox is running at %[1]s with the key "%[2]s".
 It takes SMTP at %[5]s, with "%[2]s" as the user name and the password.
 SendGrid, SMTP2GO and Azure are stand-ins here, so no mail leaves this machine.
 
-In another terminal, send a message:
+Open the dashboard at %[1]s/ui to watch a failover. Or, in another terminal, send a message:
 
   curl -sS %[1]s/v1/messages -H 'Authorization: Bearer %[2]s' -H 'Content-Type: application/json' -H 'Prefer: wait=10' -d '%[3]s'
 

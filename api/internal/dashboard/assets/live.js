@@ -1,0 +1,68 @@
+// Keeps the part of a page with the id "live" up to date. The server renders it,
+// and it is patched in place, so that focus, selection and open controls stay.
+"use strict";
+
+const interval = 1000;
+const patience = 8000;
+const live = document.getElementById("live");
+const stale = document.getElementById("stale");
+let updatedAt = new Date();
+
+function patchChildren(shown, fresh) {
+  const wanted = [...fresh.childNodes];
+  wanted.forEach((node, i) => {
+    const old = shown.childNodes[i];
+    if (!old) shown.append(node);
+    // An element with another id is another control, and must not inherit the focus.
+    else if (old.nodeName !== node.nodeName || old.id !== node.id) old.replaceWith(node);
+    else if (!old.isEqualNode(node)) patch(old, node);
+  });
+  while (shown.childNodes.length > wanted.length) shown.lastChild.remove();
+}
+
+function patch(shown, fresh) {
+  if (shown.nodeType !== Node.ELEMENT_NODE) {
+    const selection = getSelection();
+    if (selection.isCollapsed || !selection.containsNode(shown, true)) shown.nodeValue = fresh.nodeValue;
+    return;
+  }
+  // Rows must not move under someone who is about to choose one.
+  if (shown.matches("[data-hold]:is(:hover, :focus-within)")) return;
+  for (const name of shown.getAttributeNames()) {
+    if (!fresh.hasAttribute(name) && name !== "open") shown.removeAttribute(name);
+  }
+  for (const { name, value } of fresh.attributes) {
+    if (shown.getAttribute(name) !== value) shown.setAttribute(name, value);
+  }
+  patchChildren(shown, fresh);
+}
+
+// refresh returns what kept it from updating the page, if anything did.
+async function refresh() {
+  const fresh = document.createElement("template");
+  try {
+    const reply = await fetch(location.href, { headers: { "Mailover-Live": "1" }, signal: AbortSignal.timeout(patience) });
+    if (reply.redirected) return location.reload(); // the sign-in has ended
+    if (!reply.ok) return `The gateway answers ${reply.status}.`;
+    fresh.innerHTML = await reply.text();
+  } catch {
+    return "The gateway cannot be reached.";
+  }
+  patchChildren(live, fresh.content);
+  updatedAt = new Date();
+}
+
+async function poll() {
+  try {
+    if (document.hidden) return;
+    const trouble = await refresh();
+    const warning = trouble ? `${trouble} This is how things stood at ${updatedAt.toISOString().slice(11, 19)} UTC.` : "";
+    if (stale.textContent !== warning) stale.textContent = warning; // or a screen reader would repeat it
+    stale.hidden = !trouble;
+    live.classList.toggle("stale", Boolean(trouble));
+  } finally {
+    setTimeout(poll, interval);
+  }
+}
+
+setTimeout(poll, interval);

@@ -1,0 +1,111 @@
+// Package dashboard serves the pages under /ui.
+//
+// It is a client of the API, called in memory with the key that signed in, so a
+// page can show and do only what that key can. Pages are rendered here and work
+// without script. They load nothing from elsewhere, and whatever a sender or a
+// provider wrote stays text, but for a body in its sandboxed frame.
+package dashboard
+
+import (
+	"context"
+	"embed"
+	"log/slog"
+	"net/http"
+
+	"github.com/mailover/mailover/config"
+)
+
+const (
+	// Path is where the dashboard is served. The templates spell it out too.
+	Path = "/ui"
+
+	maxFormBytes = 32 << 10
+
+	pagePolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
+		"frame-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+)
+
+//go:embed assets templates
+var files embed.FS
+
+// Options are what a Dashboard is made from.
+type Options struct {
+	// API answers the routes of the HTTP API.
+	API http.Handler
+	// ClientWithKey looks a key up in the configuration in force.
+	ClientWithKey func(key string) (config.Client, bool)
+	// Sandbox says that the providers are stand-ins, which API steers under /sandbox/.
+	Sandbox bool
+	Logger  *slog.Logger
+	Version string
+}
+
+// Dashboard is the handler of Path and all below it.
+type Dashboard struct {
+	opts     Options
+	handler  http.Handler
+	views    views
+	sessions sessions
+	traffic  *traffic
+}
+
+// New returns a dashboard. It starts nothing.
+func New(opts Options) *Dashboard {
+	d := &Dashboard{opts: opts, views: parseViews(), traffic: newTraffic()}
+	d.handler = http.NewCrossOriginProtection().Handler(d.routes())
+	return d
+}
+
+// Run sends the sandbox's test traffic whenever it is asked for, until ctx ends.
+func (d *Dashboard) Run(ctx context.Context) { d.traffic.run(ctx) }
+
+func (d *Dashboard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	h := w.Header()
+	h.Set("Content-Security-Policy", pagePolicy)
+	h.Set("X-Content-Type-Options", "nosniff")
+	h.Set("Referrer-Policy", "same-origin")
+	h.Set("Cache-Control", "no-store")
+	r.Body = http.MaxBytesReader(w, r.Body, maxFormBytes)
+	d.handler.ServeHTTP(w, r)
+}
+
+func (d *Dashboard) routes() *http.ServeMux {
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /ui/assets/{name}", serveAsset)
+	mux.Handle("GET /ui/sign-in", d.open((*visit).signInPage))
+	mux.Handle("POST /ui/sign-in", d.open((*visit).signIn))
+	mux.Handle("POST /ui/sign-out", d.open((*visit).signOut))
+
+	private := func(pattern string, handle func(*visit) error) { mux.Handle(pattern, d.signedIn(handle)) }
+	private("GET /ui", (*visit).overview)
+	private("GET /ui/{$}", (*visit).overview)
+	private("POST /ui/providers/{name}/pause", func(v *visit) error { return v.steer("pause", "paused") })
+	private("POST /ui/providers/{name}/resume", func(v *visit) error { return v.steer("resume", "resumed") })
+	private("GET /ui/messages", (*visit).messages)
+	private("GET /ui/messages/{id}", (*visit).message)
+	private("GET /ui/messages/{id}/content", (*visit).content)
+	private("GET /ui/messages/{id}/body", (*visit).body)
+	private("POST /ui/messages/{id}/retry", (*visit).retry)
+	private("POST /ui/messages/{id}/cancel", (*visit).cancel)
+	private("POST /ui/messages/{id}/resolve", (*visit).resolve)
+	private("GET /ui/bulk/{action}", (*visit).countBulk)
+	private("POST /ui/bulk/{action}", (*visit).applyBulk)
+	private("GET /ui/suppressions", (*visit).suppressions)
+	private("POST /ui/suppressions", (*visit).suppress)
+	private("POST /ui/suppressions/lift", (*visit).lift)
+	if d.opts.Sandbox {
+		private("GET /ui/sandbox", (*visit).sandbox)
+		private("GET /ui/sandbox/mail", (*visit).arrival)
+		private("GET /ui/sandbox/body", (*visit).arrivalBody)
+		private("POST /ui/sandbox/providers/{name}/fault", (*visit).setFault)
+		private("POST /ui/sandbox/traffic", (*visit).switchTraffic)
+	}
+	private("GET /ui/", func(*visit) error { return errNoPage })
+	return mux
+}
+
+func serveAsset(w http.ResponseWriter, r *http.Request) {
+	// A page names its assets by their content, so an upgrade never meets an old one.
+	w.Header().Set("Cache-Control", "max-age=86400")
+	http.ServeFileFS(w, r, files, "assets/"+r.PathValue("name"))
+}

@@ -1,0 +1,142 @@
+package dashboard
+
+import (
+	"maps"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/mailover/mailover/deliverylog"
+	"github.com/mailover/mailover/email"
+	"github.com/mailover/mailover/internal/wire"
+)
+
+const (
+	messagesPath = Path + "/messages"
+	apiMessages  = "/v1/messages"
+)
+
+// searched has the filters that the search box stands for, in the order in which they are tried.
+var searched = []string{"recipient", "from", "idempotency_key", "provider_message_id"}
+
+type messagesView struct {
+	// Query is the URL's: q for the search box, and the filters of the API.
+	Query     url.Values
+	Statuses  []deliverylog.Status
+	Providers []string
+	// Chips are the filters in force that the form has no field for.
+	Chips []chip
+	// MatchedBy is the filter by which the search found its messages.
+	MatchedBy string
+	// Suppressed is the address that was searched for, if it is on the list.
+	Suppressed string
+	// Fault says why the filters could not be used.
+	Fault    string
+	Messages []wire.Message
+	Pager    pager
+	// RetryAll and CancelAll are links, where those actions are on offer.
+	RetryAll, CancelAll string
+}
+
+type chip struct{ Name, Value, Without string }
+
+func (v *visit) messages() error {
+	query := v.query()
+	if id := strings.ToLower(query.Get("q")); strings.HasPrefix(id, "msg_") {
+		id, _, _ = strings.Cut(id, "-") // an attempt's id begins with its message's
+		if m, err := get[wire.Message](v, apiMessages+"/"+url.PathEscape(id), nil); err == nil {
+			return v.redirect(messagesPath + "/" + m.ID)
+		}
+	}
+	providers, err := v.providers()
+	if err != nil {
+		return err
+	}
+	view := messagesView{Query: query, Statuses: deliverylog.Statuses(), Providers: namesOf(providers.Data)}
+	view.Chips = chips(query, view.Providers)
+
+	list, filter, err := v.search(query)
+	if hasStatus(err, http.StatusBadRequest) {
+		view.Fault = err.Error()
+		return v.render(http.StatusBadRequest, "messages", "Messages", view)
+	}
+	if err != nil {
+		return err
+	}
+	view.Messages = list.Data
+	// Further pages name the filter that matched, so that they never turn to another.
+	view.Pager = newPager(messagesPath, filter, list.NextCursor)
+	for _, name := range searched {
+		if filter.Has(name) && !query.Has(name) {
+			view.MatchedBy = name
+		}
+	}
+	view.Suppressed = v.suppressed(query.Get("q"))
+	if v.isAdmin() {
+		view.offerBulk(with(filter, "cursor", "", "limit", ""))
+	}
+	return v.render(http.StatusOK, "messages", "Messages", view)
+}
+
+// search lists messages, and returns the API's parameters that found them.
+func (v *visit) search(query url.Values) (list wire.List[wire.Message], filter url.Values, err error) {
+	text, rest := query.Get("q"), with(query, "q", "")
+	if text == "" {
+		list, err = get[wire.List[wire.Message]](v, apiMessages, rest)
+		return list, rest, err
+	}
+	_, notAddress := email.ParseAddress(text)
+	for _, name := range searched {
+		if rest.Has(name) || notAddress != nil && (name == "recipient" || name == "from") {
+			continue
+		}
+		filter = with(rest, name, text)
+		if list, err = get[wire.List[wire.Message]](v, apiMessages, filter); err != nil || len(list.Data) > 0 {
+			return list, filter, err
+		}
+	}
+	return list, query, nil
+}
+
+// suppressed returns the address in text if the visitor can see that it is suppressed.
+func (v *visit) suppressed(text string) string {
+	address, err := email.ParseAddress(text)
+	if err != nil {
+		return ""
+	}
+	// The hint is an extra, so a refusal only leaves it out.
+	list, _ := get[wire.List[wire.Suppression]](v, apiSuppressions, url.Values{"email": {address.Email}})
+	if len(list.Data) == 0 {
+		return ""
+	}
+	return address.Email
+}
+
+func chips(query url.Values, providers []string) (all []chip) {
+	for _, name := range slices.Sorted(maps.Keys(query)) {
+		value := query.Get(name)
+		inForm := name == "q" || name == "cursor" ||
+			name == "status" && slices.Contains(deliverylog.Statuses(), deliverylog.Status(value)) ||
+			name == "provider" && slices.Contains(providers, value)
+		if !inForm {
+			all = append(all, chip{name, value, link(messagesPath, with(query, name, "", "cursor", ""))})
+		}
+	}
+	return all
+}
+
+// offerBulk offers the actions that suit some message on the page.
+func (view *messagesView) offerBulk(filter url.Values) {
+	if len(filter) == 0 {
+		return
+	}
+	for _, m := range view.Messages {
+		switch status := deliverylog.Status(m.Status); {
+		case status == deliverylog.Queued:
+			view.CancelAll = link(Path+"/bulk/cancel", filter)
+		case status.Ended() && (status != deliverylog.Sent || m.Unconfirmed):
+			view.RetryAll = link(Path+"/bulk/retry", filter)
+		}
+	}
+}

@@ -1,0 +1,83 @@
+package dashboard
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"fmt"
+	"html/template"
+	"io/fs"
+	"path"
+	"strings"
+)
+
+// liveHeader asks for only the part of a page that updates itself.
+const liveHeader = "Mailover-Live"
+
+// views has each page's template, by the name of its file.
+type views map[string]*template.Template
+
+// page is what every template is given.
+type page struct {
+	Title string
+	// Section is the first part of the path after Path.
+	Section string
+	// Client is empty until the visitor has signed in.
+	Client      string
+	Read, Admin bool
+	Sandbox     bool
+	Version     string
+	Notice      *notice
+	Live        bool
+	// View is the page's own data.
+	View any
+}
+
+// parseViews panics only over a fault in the embedded files, which any test finds.
+func parseViews() views {
+	layout := template.Must(template.New("").Funcs(formats()).Funcs(template.FuncMap{"asset": assetLinks()}).
+		ParseFS(files, "templates/layout.html", "templates/parts.html"))
+	all := views{}
+	for _, name := range []string{"signin", "problem", "overview", "messages", "message", "content", "bulk", "suppressions", "sandbox"} {
+		all[name] = template.Must(template.Must(layout.Clone()).ParseFS(files, "templates/"+name+".html"))
+	}
+	return all
+}
+
+// assetLinks returns the function that gives an asset's URL, which changes with its content.
+func assetLinks() func(name string) string {
+	links := map[string]string{}
+	names, _ := fs.Glob(files, "assets/*") // the pattern is sound
+	for _, name := range names {
+		content, _ := files.ReadFile(name) // it was just listed
+		links[path.Base(name)] = fmt.Sprintf("%s/%s?v=%.4x", Path, name, sha256.Sum256(content))
+	}
+	return func(name string) string { return links[name] }
+}
+
+// render sends nothing if it returns an error.
+func (v *visit) render(status int, name, title string, view any) error {
+	t, root := v.d.views[name], "layout"
+	p := page{Title: title, Sandbox: v.d.opts.Sandbox, Live: t.Lookup("live") != nil, View: view}
+	p.Section, _, _ = strings.Cut(strings.TrimPrefix(v.r.URL.Path+"/", Path+"/"), "/")
+	if p.Live && v.r.Header.Get(liveHeader) != "" {
+		root = "live"
+	}
+	if v.session != nil {
+		p.Client, p.Read, p.Admin, p.Version = v.client.Name, v.mayRead(), v.isAdmin(), v.d.opts.Version
+		if v.r.Header.Get(liveHeader) == "" {
+			p.Notice = v.session.notice.Swap(nil)
+		}
+	}
+	var text bytes.Buffer
+	if err := t.ExecuteTemplate(&text, root, p); err != nil {
+		return err
+	}
+	v.send(status, text.Bytes())
+	return nil
+}
+
+func (v *visit) send(status int, html []byte) {
+	v.w.Header().Set("Content-Type", "text/html; charset=utf-8")
+	v.w.WriteHeader(status)
+	_, _ = v.w.Write(html) // fails only for a browser that has gone
+}

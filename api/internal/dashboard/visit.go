@@ -1,0 +1,147 @@
+package dashboard
+
+import (
+	"errors"
+	"maps"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/mailover/mailover/config"
+	"github.com/mailover/mailover/internal/wire"
+)
+
+var (
+	errNoPage   = refusal(http.StatusNotFound, "there is no such page")
+	errNotAdmin = refusal(http.StatusForbidden, "this needs a key with the admin scope")
+	errBadForm  = refusal(http.StatusBadRequest, "the address or the form is malformed, or too long")
+)
+
+func refusal(status int, detail string) *wire.Problem {
+	return &wire.Problem{Title: http.StatusText(status), Status: status, Detail: detail}
+}
+
+// visit is one request for a page or an action.
+type visit struct {
+	d *Dashboard
+	w http.ResponseWriter
+	r *http.Request
+	// These are set once the visitor has signed in.
+	session *session
+	client  config.Client
+	api     caller
+}
+
+// notice tells how an action went.
+type notice struct {
+	Tone tone
+	Text string
+}
+
+// open makes a handler that anyone may call.
+func (d *Dashboard) open(handle func(*visit) error) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		v := &visit{d: d, w: w, r: r}
+		v.identify()
+		if r.ParseForm() != nil {
+			v.fail(errBadForm)
+		} else if err := handle(v); err != nil {
+			v.fail(err)
+		}
+	}
+}
+
+func (d *Dashboard) signedIn(handle func(*visit) error) http.HandlerFunc {
+	return d.open(func(v *visit) error {
+		if v.session == nil {
+			return v.askForKey()
+		}
+		return handle(v)
+	})
+}
+
+func (v *visit) fail(err error) {
+	p, refused := errors.AsType[*wire.Problem](err)
+	if !refused {
+		v.d.opts.Logger.Error("cannot show a page", "route", v.r.Pattern, "error", err)
+		p = refusal(http.StatusInternalServerError, "the gateway failed; its log has the cause")
+	}
+	if v.render(p.Status, "problem", p.Title, p) != nil {
+		http.Error(v.w, p.Detail, p.Status)
+	}
+}
+
+func (v *visit) redirect(target string) error {
+	http.Redirect(v.w, v.r, target, http.StatusSeeOther)
+	return nil
+}
+
+// finish ends an action on the page that it came from, which tells how it went.
+func (v *visit) finish(err error, success string) error {
+	return v.finishAt(ownPage(v.r.Referer()), err, success)
+}
+
+func (v *visit) finishAt(target string, err error, success string) error {
+	switch {
+	case hasStatus(err, http.StatusConflict), hasStatus(err, http.StatusUnprocessableEntity):
+		v.session.notice.Store(&notice{bad, "Nothing has changed: " + err.Error() + "."})
+	case err != nil:
+		return err
+	case success != "":
+		v.session.notice.Store(&notice{good, success})
+	}
+	return v.redirect(target)
+}
+
+func hasStatus(err error, status int) bool {
+	p, refused := errors.AsType[*wire.Problem](err)
+	return refused && p.Status == status
+}
+
+// field returns a value of the posted form.
+func (v *visit) field(name string) string { return strings.TrimSpace(v.r.PostFormValue(name)) }
+
+// query returns the URL's parameters, less those that were left empty.
+func (v *visit) query() url.Values {
+	query := url.Values{}
+	for name, values := range v.r.URL.Query() {
+		for _, value := range values {
+			if value = strings.TrimSpace(value); value != "" {
+				query.Add(name, value)
+			}
+		}
+	}
+	return query
+}
+
+// segment returns a variable part of the path, fit to go into another.
+func (v *visit) segment(name string) string { return url.PathEscape(v.r.PathValue(name)) }
+
+func (v *visit) isAdmin() bool { return v.client.Can(config.ScopeAdmin) }
+func (v *visit) mayRead() bool { return v.client.Can(config.ScopeRead) }
+
+// with copies a query, and sets names to values, given in pairs. An empty value removes its name.
+func with(query url.Values, pairs ...string) url.Values {
+	changed := url.Values{}
+	maps.Copy(changed, query)
+	for pair := range slices.Chunk(pairs, 2) {
+		if changed.Del(pair[0]); pair[1] != "" {
+			changed.Set(pair[0], pair[1])
+		}
+	}
+	return changed
+}
+
+// pager has the links to other pages of a list. Either may be empty.
+type pager struct{ Newest, Older string }
+
+func newPager(path string, query url.Values, next *string) (p pager) {
+	if query.Has("cursor") {
+		p.Newest = link(path, with(query, "cursor", ""))
+	}
+	if next != nil {
+		p.Older = link(path, with(query, "cursor", *next))
+	}
+	return p
+}
