@@ -65,7 +65,7 @@ func TestStrayRequestsAndPanicsAreProblems(t *testing.T) {
 	r := g.do(http.MethodDelete, admin, messages, nil)
 	r.refused(405, "method_not_allowed")
 	equal(t, "Allow", r.header.Get("Allow"), "GET, POST")
-	equal(t, "version", decode[wire.Index](g.get("", "/", "Accept: application/json"), 200).Version, "1.2.3")
+	equal(t, "version", decode[wire.Index](g.do(http.MethodGet, "", "/", nil, "Accept: application/json"), 200).Version, "1.2.3")
 	equal(t, "trailing slash", g.get(admin, messages+"/").status, 200)
 
 	g.get(admin, "/metrics").refused(500, "internal")

@@ -1,0 +1,263 @@
+package api
+
+import (
+	"html"
+	"net/http"
+	"net/http/cookiejar"
+	"net/http/httptest"
+	"net/url"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/mailover/mailover/internal/sandbox"
+	"github.com/mailover/mailover/internal/wire"
+)
+
+// visitor is a browser with no script. It keeps cookies and follows redirects.
+type visitor struct {
+	g      *gateway
+	client *http.Client
+}
+
+// shown is a page, and the path and query at which it was found.
+type shown struct {
+	reply
+	at string
+}
+
+func (g *gateway) visitor() visitor {
+	jar, _ := cookiejar.New(nil)
+	return visitor{g, &http.Client{Jar: jar, Transport: g.client.Transport}}
+}
+
+func (g *gateway) signIn(key string) visitor {
+	g.t.Helper()
+	v := g.visitor()
+	v.post("/ui/sign-in", "key="+key).has(200, "Sign out")
+	return v
+}
+
+func (v visitor) get(path string, headers ...string) shown {
+	return v.do(http.MethodGet, path, "", headers)
+}
+
+func (v visitor) post(path, form string, headers ...string) shown {
+	return v.do(http.MethodPost, path, form, append(headers, "Content-Type: application/x-www-form-urlencoded"))
+}
+
+func (v visitor) do(method, path, body string, headers []string) shown {
+	r, err := http.NewRequestWithContext(v.g.t.Context(), method, v.g.url+path, strings.NewReader(body))
+	check(v.g.t, err)
+	for _, h := range headers {
+		name, value, _ := strings.Cut(h, ": ")
+		r.Header.Set(name, value)
+	}
+	resp, err := v.client.Do(r)
+	check(v.g.t, err)
+	defer resp.Body.Close()
+	return shown{readReply(v.g.t, resp), resp.Request.URL.RequestURI()}
+}
+
+func (s shown) has(status int, parts ...string) shown {
+	s.t.Helper()
+	equal(s.t, "the status of "+s.at, s.status, status)
+	for _, part := range parts {
+		if !strings.Contains(string(s.body), part) {
+			s.t.Errorf("%s lacks %q:\n%s", s.at, part, s.body)
+		}
+	}
+	return s
+}
+
+func (s shown) lacks(parts ...string) {
+	s.t.Helper()
+	for _, part := range parts {
+		if strings.Contains(string(s.body), part) {
+			s.t.Errorf("%s has %q", s.at, part)
+		}
+	}
+}
+
+// link returns the URL in the attribute that follows some markup.
+func (s shown) link(before string) string {
+	s.t.Helper()
+	match := regexp.MustCompile(regexp.QuoteMeta(before) + `="([^"]*)"`).FindSubmatch(s.body)
+	if match == nil {
+		s.t.Fatalf("%s has no %s", s.at, before)
+	}
+	return html.UnescapeString(string(match[1]))
+}
+
+func TestSigningInLeadsBackToThePageAndNowhereElse(t *testing.T) {
+	g := start(t, settings{}, func(o *Options) { o.Sandbox = nil })
+	v := g.visitor()
+	equal(t, "the front page", v.get("/").at, "/ui/sign-in")
+	door := v.get("/ui/messages?status=failed")
+	door.has(200, "Client key").lacks("Enter the sandbox")
+	v.post("/ui/sign-in", "key=sandbox").has(403, "No client has this key")
+	v.post("/ui/sign-in", "key="+strings.Repeat("k", 40_000)).has(400, "too long")
+
+	signIn := func(next string) string {
+		return v.post("/ui/sign-in", url.Values{"key": {" " + admin + "\r\n"}, "next": {next}}.Encode()).at
+	}
+	equal(t, "the page after", signIn(door.link(`name="next" value`)), "/ui/messages?status=failed")
+	for _, next := range []string{g.url + "/healthz", "/ui/../healthz", "/uix", "%", ""} {
+		equal(t, "the page after "+next, signIn(next), "/ui")
+	}
+	v.get("/ui/sandbox").has(404, "no such page")
+	v.get("/ui/assets/style.css").has(200, "color-scheme")
+	v.post("/ui/sign-out", "")
+	equal(t, "once signed out", v.get("/ui").at, "/ui/sign-in")
+}
+
+func TestTheCookieIsGuardedAndHoldsNoKey(t *testing.T) {
+	g := start(t, settings{})
+	for base, secure := range map[string]bool{"http://127.0.0.1": false, "https://127.0.0.1": true} {
+		w, r := httptest.NewRecorder(), httptest.NewRequest(http.MethodPost, base+"/ui/sign-in", strings.NewReader("key="+admin))
+		r.Header.Set("Content-Type", "application/x-www-form-urlencoded")
+		g.server.ServeHTTP(w, r)
+		c, err := http.ParseSetCookie(w.Header().Get("Set-Cookie"))
+		check(t, err)
+		equal(t, "HttpOnly, SameSite, Secure, a key", []bool{c.HttpOnly, c.SameSite == http.SameSiteLaxMode, c.Secure, strings.Contains(c.Value, admin)},
+			[]bool{true, true, secure, false})
+
+		cookie := "Cookie: " + c.Name + "=" + c.Value
+		g.do(http.MethodGet, "", messages, nil, cookie).refused(401, "unauthorized")
+		g.visitor().get("/ui", cookie).has(200, "Overview")
+		g.visitor().post("/ui/sign-out", "", cookie)
+		equal(t, "a copy of the cookie, after signing out", g.visitor().get("/ui", cookie).at, "/ui/sign-in")
+	}
+}
+
+func TestARemovedKeyEndsItsSignIn(t *testing.T) {
+	g := start(t, settings{})
+	v := g.signIn(news)
+	cfg := g.config(settings{})
+	delete(cfg.Clients, "news")
+	check(t, g.loop.Reload(t.Context(), cfg))
+	v.get("/ui/messages").has(200, "Sign in to Mailover")
+	g.reload(settings{})
+	v.get("/ui/messages").has(200, "Sign in to Mailover")
+}
+
+func TestTheDashboardHoldsEachKeyToItsScopes(t *testing.T) {
+	g := start(t, settings{})
+	own, other := g.submit(shop, mail(later)).ID, g.submit(news, mail(later)).ID
+	sender, onlooker := g.signIn(shop), g.signIn(reader)
+
+	sender.get("/ui").has(200, own).lacks(other, "Suppressions")
+	sender.get("/ui/messages?client=news").has(200).lacks(other)
+	sender.get("/ui/messages?q=ann@example.com").has(200, own).lacks(other)
+	sender.get("/ui/messages?q="+other).has(200, "No message matches")
+	sender.get("/ui/messages/" + other).has(404)
+	sender.post("/ui/messages/"+other+"/cancel", "").has(404)
+	sender.get("/ui/suppressions").has(403)
+	onlooker.get("/ui").has(200, "sendgrid").lacks("Pause", "Break", "test traffic")
+	onlooker.get("/ui/messages/"+other).has(200, "Hello", "Scheduled for").lacks("Dear Ann", "Cancel", "View content")
+	onlooker.post("/ui/messages/"+own+"/cancel", "").has(403)
+
+	for _, v := range []visitor{sender, onlooker} {
+		for _, path := range []string{"messages/" + own + "/content", "messages/" + own + "/body", "sandbox", "sandbox/mail", "sandbox/body"} {
+			v.get("/ui/" + path).has(403).lacks("Dear Ann")
+		}
+		for _, path := range []string{
+			"messages/" + own + "/retry", "messages/" + own + "/resolve", "bulk/retry?status=failed", "providers/sendgrid/pause",
+			"suppressions", "suppressions/lift", "sandbox/traffic", "sandbox/providers/sendgrid/fault",
+		} {
+			v.post("/ui/"+path, "email=ann@example.com&fault=down").has(403)
+		}
+	}
+	sender.post("/ui/messages/"+own+"/cancel", "").has(200, "was withdrawn", "certainly not sent")
+	sender.post("/ui/messages/"+own+"/cancel", "").has(200, "Nothing has changed")
+}
+
+func TestAPostFromAnotherSiteChangesNothing(t *testing.T) {
+	g := start(t, settings{})
+	v := g.signIn(admin)
+	for _, header := range []string{"Sec-Fetch-Site: cross-site", "Sec-Fetch-Site: same-site", "Origin: https://other.example"} {
+		v.post("/ui/providers/sendgrid/pause", "", header).has(403)
+		g.visitor().post("/ui/sign-in", "key="+admin, header).has(403)
+	}
+	equal(t, "paused", g.loop.Providers()[0].Paused, false)
+	v.post("/ui/providers/sendgrid/pause", "", "Sec-Fetch-Site: same-origin").has(200, "sendgrid is paused", "Resume")
+	v.post("/ui/providers/sendgrid/resume", "").has(200, "Every provider is ready")
+}
+
+func TestMarkupFromSendersStaysText(t *testing.T) {
+	g := start(t, settings{})
+	const markup = "<blink>x</blink>"
+	id := g.submit(shop, strings.ReplaceAll(`{"from": {"email": "shop@example.com", "name": "@@"}, "to": "ann@example.com", "subject": "@@",
+		"text": "@@", "html": "@@", "tags": ["@@"], "metadata": {"@@": "@@"}, "idempotency_key": "@@"}`, "@@", markup), waiting).ID
+	v := g.signIn(admin)
+	g.loop.SetConfigError(&wire.Problem{Detail: markup})
+	arrival := v.get("/ui/sandbox").link(`<td class="lead"><a href`)
+	for _, path := range []string{
+		"/ui", "/ui/messages", "/ui/messages?q=" + markup, "/ui/messages?tag=" + markup, "/ui/messages/" + id,
+		"/ui/messages/" + id + "/content", "/ui/bulk/retry?tag=" + markup, "/ui/sandbox", arrival,
+	} {
+		page := v.get(path)
+		page.has(200, "&lt;blink&gt;").lacks("<blink", " style=")
+		equal(t, "a strict policy", strings.HasPrefix(page.header.Get("Content-Security-Policy"), "default-src 'none'; script-src 'self';"), true)
+	}
+	for _, path := range []string{"/ui/messages/" + id + "/content", arrival} {
+		body := v.get(v.get(path).link("<iframe sandbox src")).has(200, markup)
+		equal(t, "a body's policy", strings.HasPrefix(body.header.Get("Content-Security-Policy"), "sandbox; default-src 'none';"), true)
+	}
+}
+
+func TestOneBoxFindsAMessageByAnyOfItsNames(t *testing.T) {
+	g := start(t, settings{})
+	m := g.submit(shop, mailTo("bo+1@example.com"), keyed, waiting)
+	decoy := g.submit(news, `{"from": "news@example.com", "to": "ann@example.com", "subject": "News", "text": "."}`, waiting)
+	v := g.signIn(reader)
+	for _, text := range []string{
+		" Bo <BO+1@example.com> ", "shop@example.com", strings.ToUpper(m.ID), m.Attempts[0].ID, "order-42", m.Attempts[0].ProviderMessageID,
+	} {
+		v.get("/ui/messages?status=&q="+url.QueryEscape(text)).has(200, m.ID).lacks(decoy.ID)
+	}
+	v.get("/ui/messages/"+m.ID).has(200, "Handed over to sendgrid", "Delivery is not tracked at sendgrid")
+	v.get("/ui/messages?status=lost").has(400, "status must be one of")
+
+	first := v.get("/ui/messages?limit=1")
+	first.has(200, decoy.ID).lacks(m.ID)
+	v.get(first.link(`rel="next" href`)).has(200, m.ID, "Newest").lacks(decoy.ID, "Older")
+}
+
+func TestABulkActionDoesOnlyWhatItCounted(t *testing.T) {
+	g := start(t, settings{})
+	g.submit(shop, mail(later))
+	g.submit(shop, mail(later))
+	v := g.signIn(admin)
+	question := v.get("/ui/bulk/cancel?status=queued").has(200, "Cancel 2 messages?")
+	equal(t, "queued after the count", g.loop.Queued(), 2)
+	late := g.submit(shop, mail(later))
+	v.post(question.link(`<form class="row" method="post" action`), "").has(200, "Withdrew 2 messages", late.ID)
+
+	retry := v.get(v.get("/ui/messages?status=canceled").link(`id="retry-all" class="button" href`))
+	v.post(retry.link(`<form class="row" method="post" action`), "").has(200, "Queued 2 messages again")
+	v.post("/ui/bulk/cancel", "").has(200, "Nothing has changed")
+}
+
+func TestUncertainMailIsResolvedFromItsPage(t *testing.T) {
+	g := start(t, settings{})
+	g.breakPrimary(sandbox.Error)
+	page := "/ui/messages/" + g.submit(news, mail(), waiting).ID
+	v := g.signIn(admin)
+	v.get(page).has(200, "It may have gone out", "gave no verdict", "risk a second copy")
+	v.post(page+"/resolve", "status=failed").has(200, "Certainly not sent", "An operator settled it")
+	v.post(page+"/retry", "via=smtp2go").has(200, "queued again")
+	until(t, "the page tells of the retry", func() bool {
+		return strings.Contains(string(v.get(page, "Mailover-Live: 1").body), "Handed over to smtp2go")
+	})
+}
+
+func TestSuppressionsAreAddedAndLiftedInTheDashboard(t *testing.T) {
+	g := start(t, settings{})
+	v := g.signIn(admin)
+	v.post("/ui/suppressions", "email=ann&client=shop").has(422, `value="ann"`, `value="shop"`)
+	v.post("/ui/suppressions", "email=Ann%2Fb@example.com&client=&reason=manual").has(200, "is now suppressed", "For all clients")
+	v.get("/ui/messages?q=ann/b@example.com").has(200, "suppression list")
+	v.post("/ui/suppressions/lift", "email=ann%2Fb@example.com", "Referer: "+g.url+"/ui/suppressions").
+		has(200, "Lifted 1 suppression", "Nobody is suppressed")
+}

@@ -1,0 +1,96 @@
+package dashboard
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/mailover/mailover/deliverylog"
+	"github.com/mailover/mailover/internal/wire"
+	"github.com/mailover/mailover/providers"
+)
+
+func TestASessionEndsAfterItsLife(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var s sessions
+		token := s.begin("shop", "key")
+		time.Sleep(sessionLife - time.Second)
+		if s.find(token) == nil {
+			t.Error("the session ended early")
+		}
+		time.Sleep(time.Second)
+		if s.find(token) != nil {
+			t.Error("the session outlived its time")
+		}
+	})
+}
+
+func TestAClientCrowdsOutOnlyItsOwnSessions(t *testing.T) {
+	var s sessions
+	admin, oldest := s.begin("admin", "a"), s.begin("shop", "s")
+	for range maxSessions {
+		s.begin("shop", "s")
+	}
+	if s.find(admin) == nil || s.find(oldest) != nil || len(s.all) != maxSessions+1 {
+		t.Errorf("kept %d sessions; the admin's is %v and the shop's oldest %v", len(s.all), s.find(admin), s.find(oldest))
+	}
+}
+
+func TestTestTrafficEndsByItselfOrWhenStopped(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var sent atomic.Int64
+		api := caller{api: http.HandlerFunc(func(http.ResponseWriter, *http.Request) { sent.Add(1) })}
+		sentWithin := func(d time.Duration) int64 {
+			synctest.Wait()
+			sent.Store(0)
+			time.Sleep(d)
+			return sent.Load()
+		}
+		ctx, cancel := context.WithCancel(t.Context())
+		defer cancel()
+		traffic := newTraffic()
+		go traffic.run(ctx)
+
+		traffic.start(api)
+		traffic.start(api)
+		if got, want := sentWithin(time.Hour), int64(trafficLife/meanGap); got < want*8/10 || got > want*12/10 {
+			t.Errorf("sent %d messages, want about %d", got, want)
+		}
+		traffic.start(api)
+		traffic.stop()
+		if got := sentWithin(time.Hour); got != 0 {
+			t.Errorf("sent %d messages after the stop", got)
+		}
+	})
+}
+
+func TestTheChartStacksProvidersOnARoundScale(t *testing.T) {
+	start := time.Date(2030, 1, 1, 9, 0, 0, 0, time.UTC)
+	counts := wire.AttemptCounts{"first": {"accepted": 1000, "unavailable": 2, "rejected": 9}, "removed": {"accepted": 500}}
+	c := newChart(&wire.Stats{
+		Attempts: counts, Buckets: []wire.Bucket{{Start: start.Add(-time.Minute)}, {Start: start, Attempts: counts}},
+	}, []string{"first", "idle"}, time.Hour)
+
+	got := fmt.Sprint(c.Series, c.Levels, c.Times, c.Total, c.Failed, len(c.Bars[0].Parts), c.Bars[1].Parts[1].Height)
+	want := "[{first 0 1000} {idle 1 0} {removed 2 500}] [{100.00% 0} {66.67% 500} {33.33% 1k} {0.00% 1.5k}] [{50.00% 09:00}] 1500 2 0 33.33%"
+	if got != want {
+		t.Errorf("the chart is\n%s, want\n%s", got, want)
+	}
+}
+
+func TestEveryReasonAndOutcomeHasWords(t *testing.T) {
+	for _, reason := range deliverylog.Reasons() {
+		if reasonWords[reason] == "" {
+			t.Errorf("no words for the reason %s", reason)
+		}
+	}
+	for _, outcome := range providers.Outcomes() {
+		if outcomeWords[outcome.String()] == "" {
+			t.Errorf("no words for the outcome %s", outcome)
+		}
+	}
+}
