@@ -20,6 +20,7 @@ var reasonWords = map[deliverylog.Reason]string{
 	deliverylog.ReasonHeld:              "A call ended with no verdict, and the message allows no second copy.",
 	deliverylog.ReasonCanceled:          "It was withdrawn too late for some.",
 	deliverylog.ReasonResolved:          "An operator settled it.",
+	deliverylog.ReasonContentDropped:    "A provider dropped it after its content was deleted here, so it could not go to another.",
 }
 
 // outcomeWords and skipWords read on from a provider's name.
