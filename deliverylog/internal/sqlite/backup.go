@@ -21,6 +21,9 @@ const (
 // so a gateway's writes never wait for it. The copy has its name only once it is
 // marked, checked and on disk.
 func Backup(ctx context.Context, path, to string, overwrite bool) error {
+	if err := checkDriver(); err != nil {
+		return err
+	}
 	path, err := filepath.EvalSymlinks(path)
 	if err == nil {
 		path, err = filepath.Abs(path)
@@ -68,7 +71,7 @@ func checkTarget(path, to string, overwrite bool) error {
 	if err != nil {
 		return err
 	}
-	for _, suffix := range []string{"", walSuffix, "-shm", lockSuffix} {
+	for _, suffix := range suffixes {
 		if own, err := os.Stat(path + suffix); err == nil && os.SameFile(own, target) {
 			return fmt.Errorf("%s is part of the database itself; name another file", to)
 		}

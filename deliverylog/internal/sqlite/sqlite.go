@@ -1,6 +1,6 @@
-// Package sqlite opens the delivery log's database file: locked against a
-// second process, migrated, and set up so that a commit is on disk when it
-// returns.
+// Package sqlite opens the delivery log's database file: private to its owner,
+// locked against a second process, migrated, and set up so that a commit is on
+// disk when it returns.
 package sqlite
 
 import (
@@ -14,7 +14,6 @@ import (
 	"path/filepath"
 
 	"github.com/gofrs/flock"
-	_ "github.com/mattn/go-sqlite3" // the driver
 	"github.com/pressly/goose/v3"
 
 	"github.com/mailover/mailover/migrations"
@@ -36,9 +35,13 @@ const (
 
 	readers    = 4
 	lockSuffix = ".lock"
+	private    = 0o600
 	// A burst of large mail grows the write-ahead log; this shrinks it again.
 	journalSizeLimit = "PRAGMA journal_size_limit = 16777216"
 )
+
+// suffixes name the files that make up a database.
+var suffixes = []string{"", walSuffix, "-shm", lockSuffix}
 
 // ErrInUse means that another process has the file open.
 var ErrInUse = errors.New("another Mailover is using it; stop that one, or give this one its own database")
@@ -57,6 +60,9 @@ type Database struct {
 
 // Open opens the file at path, creating it if need be.
 func Open(ctx context.Context, path string) (*Database, error) {
+	if err := checkDriver(); err != nil {
+		return nil, err
+	}
 	path, err := create(path)
 	if err != nil {
 		return nil, err
@@ -90,7 +96,7 @@ func InUse(path string) bool {
 // create makes the file private before SQLite can make it public, and returns
 // its real path, so that two names for one file share a lock.
 func create(path string) (string, error) {
-	f, err := os.OpenFile(path, os.O_CREATE|os.O_EXCL|os.O_WRONLY, 0o600)
+	f, err := os.OpenFile(path, os.O_CREATE|os.O_EXCL|os.O_WRONLY, private)
 	if err == nil {
 		err = f.Close()
 	}
@@ -116,11 +122,30 @@ func (d *Database) connect(ctx context.Context, path string) (err error) {
 	if err := migrate(ctx, d.Writer); err != nil {
 		return err
 	}
+	// Only now is it known to be ours: a mistyped path must not change another file's mode.
+	if err := makePrivate(path); err != nil {
+		return err
+	}
 	if d.Reader, err = pool(path, reading, readers); err != nil {
 		return err
 	}
 	d.Searcher, err = pool(path, reading, readers)
 	return err
+}
+
+// makePrivate closes a file to all but its owner, since one that was copied or
+// restored has whatever mode that gave it.
+func makePrivate(path string) error {
+	for _, suffix := range suffixes {
+		info, err := os.Stat(path + suffix)
+		if err == nil && info.Mode().Perm()&^private != 0 {
+			err = os.Chmod(path+suffix, private)
+		}
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return fmt.Errorf("%w; others could read the mail in it, so give it to the user that runs Mailover, with chown", err)
+		}
+	}
+	return nil
 }
 
 func pool(path, options string, size int) (*sql.DB, error) {
