@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -24,7 +25,8 @@ var usualProviders = []struct {
 }
 
 const (
-	starterFile = `# Mailover's configuration. docs/configuration.md lists every key.
+	starterFile = `# yaml-language-server: $schema=` + schemaFile + `
+# Mailover's configuration. docs/configuration.md lists every key.
 # Edits apply within two seconds, except to listen, tls and database.
 
 listen: 127.0.0.1:8525
@@ -75,8 +77,9 @@ func (p *process) initCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "init",
 		Short: "Write a configuration file to start from",
-		Long: `Write a configuration file with a new admin key. SendGrid, SMTP2GO and Azure are
-enabled if their usual variables, such as SENDGRID_API_KEY, are set.`,
+		Long: `Write a configuration file with a new admin key, and beside it a schema for editors.
+SendGrid, SMTP2GO and Azure are enabled if their usual variables, such as
+SENDGRID_API_KEY, are set.`,
 		Args: takes(0),
 	}
 	path := cmd.Flags().StringP("config", "c", defaultConfigFile, "the `file` to write")
@@ -97,7 +100,10 @@ func (p *process) writeStarter(path string, force bool) error {
 	if errors.Is(err, fs.ErrExist) {
 		return fmt.Errorf("%s already exists; edit it, or pass --force to replace it and its keys", path)
 	} else if err != nil {
-		return err
+		return fmt.Errorf("%w; name a file in a folder that exists and is writable, with --config", err)
+	}
+	if err := writeSchema(filepath.Join(filepath.Dir(path), schemaFile)); err != nil {
+		printLine(p.stderr, "Editors will not complete the file's keys: %v", err)
 	}
 
 	configFlag := ""
@@ -136,11 +142,19 @@ func (p *process) starterProviders() (section string, enabled []string) {
 	return text.String(), enabled
 }
 
+func writeSchema(path string) error {
+	schema, err := configSchema()
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(path, schema, 0o644)
+}
+
 // writePrivate writes a file that only its owner can read.
 func writePrivate(path, content string, replace bool) error {
 	// A new file, because the old one may be readable by others, or held open by them.
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
-		return fmt.Errorf("%s is not a regular file; name another with --config", path)
+		return fmt.Errorf("%s is not a regular file", path)
 	} else if err == nil && replace {
 		if err := os.Remove(path); err != nil {
 			return err

@@ -1,0 +1,230 @@
+# The JSON Schema of the configuration, in YAML for the sake of anchors.
+# schema_test.go holds its keys, choices and defaults to the code that reads them.
+$schema: http://json-schema.org/draft-07/schema#
+title: Mailover's configuration
+
+# Only a place for anchors: `mailover schema` leaves it out.
+x-parts:
+  - &section {type: [object, "null"], additionalProperties: false}
+  - &variable {type: string, pattern: '\$\{.+\}'}
+  - &text {type: [string, number]}
+  - &texts {type: [string, number, array], items: *text}
+  - &count {anyOf: [{type: integer, minimum: 0}, *variable]}
+  - &positive {anyOf: [{type: integer, minimum: 1}, *variable]}
+  - &switch {anyOf: [{type: boolean}, *variable]}
+  - &span {type: string, pattern: '^(\d*\.?\d+ *(ms|s|m|h|d) *)+$'}
+  - &duration {anyOf: [*span, *variable]}
+  - &wait {anyOf: [*span, {const: 0}, *variable]}
+  - &wait_or_never {anyOf: [*span, {const: 0}, {const: never}, *variable]}
+  - &limit {anyOf: [{type: string, pattern: '^[\d_]+ */ *[a-z]+$'}, *variable], examples: [200/second, 50000/month]}
+  - &urgency {anyOf: [{enum: [high, normal, low]}, *variable]}
+  - &on_unknown {anyOf: [{enum: [resend, hold]}, *variable]}
+  - &scope {anyOf: [{enum: [send, read, admin]}, *variable]}
+  - &notification
+    anyOf:
+      - enum: [message.sent, message.partial, message.failed, message.uncertain, message.delivered, message.bounced, message.complained,
+          provider.down, provider.recovered, provider.unconfirmed, provider.quota_low, message.*, provider.*, "*"]
+      - *variable
+  - &priority {type: [string, array], items: {type: [string, object], additionalProperties: *count}}
+  - &tls
+    <<: *section
+    properties:
+      cert_file: {<<: *text, description: "The certificate and its chain, in PEM."}
+      key_file: {<<: *text, description: "Its private key, in PEM."}
+
+  - &every_provider
+    type:
+      description: The kind of provider. It defaults to the provider's name.
+      anyOf: [{enum: [azure, mailgun, postmark, resend, sendgrid, ses, smtp, smtp2go]}, *variable]
+    timeout: {<<: *duration, default: 30s, description: "The most that a call may take, from DNS to the reply."}
+    concurrency: {<<: *positive, description: The most calls at once.}
+    stall_after: {<<: *duration, default: 3s, description: How long it may stay silent before others are preferred.}
+    limits: {anyOf: [{type: array, items: *limit}, *limit], description: "Recipients per second, minute, hour, day or month."}
+    senders: {<<: *texts, description: "Who it may send for, like *@example.com."}
+    events:
+      <<: *section
+      description: Takes the provider's delivery events.
+      properties:
+        secret: {<<: *text, description: "For a provider that does not sign: a secret that it sends with its events."}
+        verification_key: {<<: *text, description: The key that verifies the provider's signature.}
+        confirm_within: {<<: *wait, default: 45s, description: How long an unknown attempt waits for an event.}
+        silent_after: {<<: *wait_or_never, default: 10m, description: How long it may accept mail and deliver none before it is marked.}
+        on_silence: {anyOf: [{enum: [notify, demote]}, *variable], default: notify, description: Whether a marked provider also moves to last place.}
+  - &url {<<: *text, description: Another address to call. Plain http works only to loopback.}
+  - &api
+    api_key: {<<: *text, description: The provider's API key.}
+    url: *url
+  - &tracking {<<: *switch, description: Lets the provider rewrite links and add a tracking image.}
+  - &relay
+    host: {<<: *text, description: "The server's name or IP address, without the port."}
+    port: {<<: *positive, description: The server's port.}
+    tls: {anyOf: [{enum: [starttls, implicit, none]}, *variable], description: How the connection is encrypted.}
+    username: {<<: *text, description: The SMTP user.}
+    password: {<<: *text, description: That user's password.}
+    ca_file: {<<: *text, description: PEM certificates to trust instead of the system's.}
+    helo: {<<: *text, description: The name given in EHLO.}
+    messages_per_connection: {<<: *positive, description: How many messages a connection carries before it is closed.}
+
+# The keys of each type of provider. schema.go chooses among them by type or by name.
+definitions:
+  azure:
+    <<: *section
+    properties:
+      <<: *every_provider
+      connection_string: {<<: *text, description: From the resource's Keys page.}
+      url: {<<: *text, description: The resource's endpoint. Without connection_string it selects Entra ID.}
+      tenant_id: {<<: *text, description: The Entra ID tenant.}
+      client_id: {<<: *text, description: "The app registration, workload identity or managed identity."}
+      client_secret: {<<: *text, description: The app registration's secret.}
+  mailgun:
+    <<: *section
+    properties:
+      <<: [*every_provider, *api]
+      domain: {<<: *text, description: "The sending domain, as Mailgun lists it."}
+      region: {<<: *text, examples: [us, eu], description: Where the domain was created.}
+      tracking: *tracking
+      ip_pool: {<<: *text, description: The id of an IP pool to send from.}
+  postmark:
+    <<: *section
+    properties:
+      <<: [*every_provider, *api]
+      message_stream: {<<: *text, description: The id of the stream to send through.}
+      tracking: *tracking
+  resend:
+    <<: *section
+    properties:
+      <<: [*every_provider, *api]
+  sendgrid:
+    <<: *section
+    properties:
+      <<: [*every_provider, *api]
+      click_tracking: {<<: *switch, description: Lets SendGrid rewrite links.}
+      open_tracking: {<<: *switch, description: Lets SendGrid add a tracking image.}
+  ses:
+    <<: *section
+    properties:
+      <<: *every_provider
+      region: {<<: *text, description: "The AWS region, like eu-west-1."}
+      url: *url
+      configuration_set: {<<: *text, description: "Chooses events, the IP pool and tracking."}
+      access_key_id: {<<: *text, description: An IAM access key.}
+      secret_access_key: {<<: *text, description: Its secret.}
+      profile: {<<: *text, description: A profile in AWS's config and credentials files.}
+  smtp:
+    <<: *section
+    properties:
+      <<: [*every_provider, *relay]
+  smtp2go:
+    <<: *section
+    properties:
+      <<: [*every_provider, *api, *relay]
+      region: {<<: *text, examples: [us, eu, au], description: "With api_key, the region to call."}
+
+type: object
+additionalProperties: false
+patternProperties: {"^x-": {description: A place for anchors.}}
+properties:
+  listen: {<<: *text, default: "127.0.0.1:8525", description: "The API's address. :8525 is every interface."}
+  events_listen: {<<: *text, description: A second address that takes providers' events and nothing else.}
+  tls: {<<: *tls, description: Serves HTTPS.}
+  database: {<<: *text, default: mailover.db, description: "A SQLite file, or a postgres:// URL."}
+  shutdown_timeout: {<<: *wait, default: 35s, description: How long calls in flight may take to finish at a stop.}
+  retention: &retention
+    <<: *section
+    description: How long mail is kept once it has ended.
+    properties:
+      content: {<<: *wait_or_never, default: 7d, description: For bodies and subjects. 0 drops them once sent.}
+      log: {<<: *wait_or_never, default: 30d, description: For the whole record.}
+
+  clients:
+    type: object
+    description: "Who may call the gateway, by name."
+    additionalProperties:
+      <<: *section
+      required: [key]
+      properties:
+        key: {<<: *texts, description: "The bearer token. To rotate it, list the new and the old."}
+        scopes: {anyOf: [{type: array, items: *scope}, *scope], default: [send], description: What the client may do.}
+        from: {<<: *texts, description: "Who it may send as, like *@example.com."}
+        rate: {<<: *limit, description: Messages that it may submit.}
+        max_queued: {<<: *count, default: 0, description: Unfinished messages that it may have. 0 is no limit.}
+        defaults:
+          <<: *section
+          description: For messages that leave these out.
+          properties:
+            urgency: {<<: *urgency, description: Their place in the queue.}
+            on_unknown: {<<: *on_unknown, description: What to do when a provider may have taken one.}
+        retention: *retention
+
+  submission:
+    <<: *section
+    description: Takes mail over SMTP.
+    properties:
+      listen: {<<: *text, description: "A port that starts in the clear, and offers STARTTLS if there is a certificate."}
+      tls_listen: {<<: *text, description: A port that speaks TLS from the first byte.}
+      tls: {<<: *tls, description: "The certificate of both ports, if it is not the gateway's."}
+      insecure_auth: {<<: *switch, default: false, description: Takes passwords in the clear from other machines too.}
+      trusted: {type: object, additionalProperties: *text, description: "Networks whose senders need no login, each with the client that they act as."}
+
+  providers:
+    type: object
+    description: "The services that carry mail, by name."
+  priority: {<<: *priority, description: Providers in order of preference. A map shares a rank by weight.}
+  routes:
+    type: array
+    description: Other priorities for some mail. The first route that matches applies.
+    items:
+      <<: *section
+      required: [match, priority]
+      properties:
+        match:
+          <<: *section
+          description: Conditions that a message must all meet.
+          properties:
+            from: {<<: *texts, description: "Its sender, like *@example.com."}
+            to: {<<: *texts, description: Every one of its recipients.}
+            tag: {<<: *texts, description: One of its tags.}
+            client: {<<: *texts, description: The client that submitted it.}
+            urgency: {anyOf: [{type: array, items: *urgency}, *urgency], description: Its urgency.}
+        priority: {<<: *priority, description: The providers for this mail.}
+  allowed_recipients: {<<: *texts, description: "Who may get mail, like *@example.com. Anyone else is suppressed."}
+  overflow_after: {<<: *wait_or_never, default: 30s, description: How long mail waits for a full provider before it takes the next.}
+
+  webhooks:
+    type: array
+    description: The receivers of notifications.
+    items:
+      <<: *section
+      required: [url, secret]
+      properties:
+        url: {<<: *text, description: An http or https URL.}
+        secret: {<<: *text, description: whsec_ and the base64 of 24 to 64 bytes.}
+        types: {anyOf: [{type: array, items: *notification}, *notification], description: "The notifications to post, if not all."}
+
+  circuit:
+    <<: *section
+    description: When a failing provider is left alone.
+    properties:
+      failures: {<<: *positive, default: 5, description: Failures in a row that open the circuit.}
+      open_for: {<<: *duration, default: 5s, description: How long it first stays open.}
+      max_open_for: {<<: *duration, default: 2m, description: The most that this time grows to.}
+  retry:
+    <<: *section
+    description: How long and how hard a message is tried.
+    properties:
+      base: {<<: *duration, default: 1s, description: The scale of the first wait after every provider has failed.}
+      max_delay: {<<: *duration, default: 10m, description: The most that this wait grows to.}
+      give_up_after: {<<: *duration, default: 24h, description: How long a message with no expires_at is tried.}
+      max_attempts: {<<: *count, default: 0, description: Attempts for one message. 0 is no limit.}
+      max_unanswered: {<<: *count, default: 5, description: Unanswered calls after which a message ends uncertain. 0 is no limit.}
+      on_unknown: {<<: *on_unknown, default: resend, description: "When a provider may have taken a message, resend risks a flagged second copy, and hold risks none going."}
+      budget:
+        <<: *section
+        description: Bounds the retries at each provider.
+        properties:
+          ratio: {anyOf: [{type: number, minimum: 0, maximum: 1}, *variable], default: 0.1, description: The share of a retry that each first call earns.}
+  queue:
+    <<: *section
+    description: Bounds the queue.
+    properties:
+      max_messages: {<<: *count, default: 2000000, description: Unfinished messages of all clients together. 0 is no limit.}
