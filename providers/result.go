@@ -86,8 +86,8 @@ type Result struct {
 
 // For returns what the call proved for one recipient. Code and Detail are set
 // only if the provider answered for that recipient alone.
-func (r Result) For(email string) Reply {
-	if reply, named := r.Recipients[email]; named {
+func (r Result) For(address string) Reply {
+	if reply, named := r.Recipients[address]; named {
 		return reply
 	}
 	if r.Outcome == Rejected {

@@ -49,7 +49,7 @@ func (s *sender) Fit(shape email.Shape) error {
 	if len(shape.Recipients) > maxRecipients {
 		return fmt.Errorf("takes at most %d recipients", maxRecipients)
 	}
-	return cmp.Or(httpcall.FitFields(shape, adapt.Scope{}), fitSize(shape.Size))
+	return cmp.Or(adapt.FitFields(shape, adapt.Scope{}), fitSize(shape.Size))
 }
 
 func fitSize(size int64) error {
@@ -60,13 +60,13 @@ func fitSize(size int64) error {
 }
 
 func (s *sender) Send(ctx context.Context, req providers.Request) providers.Result {
-	req, notes, err := httpcall.Prepare(s, adapt.Scope{}, req)
+	req, notes, err := adapt.Prepare(s, adapt.Scope{}, req)
 	if err != nil {
-		return httpcall.Unfit(err)
+		return adapt.Unfit(err)
 	}
 	d, err := compose(req, notes)
 	if err != nil {
-		return httpcall.Unfit(err)
+		return adapt.Unfit(err)
 	}
 	id := operationID(req.AttemptID)
 	resp, failure := s.do(ctx, call{method: http.MethodPost, path: sendPath, body: d.body, header: http.Header{

@@ -3,6 +3,7 @@ package azure
 import (
 	"github.com/mailover/mailover/email"
 	"github.com/mailover/mailover/providers"
+	"github.com/mailover/mailover/providers/internal/adapt"
 	"github.com/mailover/mailover/providers/internal/httpcall"
 )
 
@@ -46,10 +47,10 @@ type draft struct {
 	body []byte
 	// lists holds the recipients as sent, since errors may point at them by position.
 	lists map[email.Kind][]email.Address
-	notes httpcall.Notes
+	notes adapt.Notes
 }
 
-func compose(req providers.Request, notes httpcall.Notes) (*draft, error) {
+func compose(req providers.Request, notes adapt.Notes) (*draft, error) {
 	d, m := draft{notes: notes}, req.Message
 	if m.From.Name != "" {
 		d.notes.Add("the sender's name was left out: Azure shows the one set on its MailFrom address")
@@ -65,7 +66,7 @@ func compose(req providers.Request, notes httpcall.Notes) (*draft, error) {
 			Bcc: addresses(d.lists[email.Bcc]),
 		},
 		ReplyTo:          addresses(m.ReplyTo),
-		Headers:          httpcall.Headers(m),
+		Headers:          adapt.Headers(m),
 		TrackingDisabled: true, // tracking rewrites links
 	}
 	for i, a := range d.notes.Files(m) {

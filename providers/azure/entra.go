@@ -15,7 +15,7 @@ import (
 	"golang.org/x/sync/singleflight"
 
 	"github.com/mailover/mailover/providers"
-	"github.com/mailover/mailover/providers/internal/adapt"
+	"github.com/mailover/mailover/providers/internal/replytext"
 )
 
 const (
@@ -29,8 +29,6 @@ const (
 	renewBefore = 5 * time.Minute
 	renewEvery  = 30 * time.Second
 	lastUse     = 30 * time.Second
-
-	maxDetailBytes = 1000
 )
 
 // identity is who we are to Entra ID. Any of it may be left to the environment.
@@ -135,8 +133,5 @@ func (t *tokens) failure(err error) providers.Reply {
 		outcome = providers.Unavailable
 	}
 	words := strings.ReplaceAll(err.Error(), strings.Repeat("-", 80), "") // the library draws rules
-	if t.secret != "" {
-		words = strings.ReplaceAll(words, t.secret, "[secret]")
-	}
-	return providers.Reply{Outcome: outcome, Code: code, Detail: adapt.OneLine("no token from Entra ID: "+words, maxDetailBytes)}
+	return providers.Reply{Outcome: outcome, Code: code, Detail: replytext.Detail("no token from Entra ID: "+words, t.secret)}
 }

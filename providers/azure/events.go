@@ -9,6 +9,7 @@ import (
 
 	"github.com/mailover/mailover/providers"
 	"github.com/mailover/mailover/providers/internal/eventread"
+	"github.com/mailover/mailover/providers/internal/replytext"
 )
 
 // Event Grid's types of event, in lower case.
@@ -70,7 +71,7 @@ func (eventParser) ParseEvents(_ context.Context, _ http.Header, body []byte) (p
 
 func readDelivery(data eventread.Object) providers.Event {
 	status, said := data.Word("status"), data.Object("deliverystatusdetails").Folded().Text("statusmessage")
-	e := providers.Event{Type: statuses[status], At: data.Time("deliveryattempttimestamp"), Code: eventread.Code(said), Detail: said}
+	e := providers.Event{Type: statuses[status], At: data.Time("deliveryattempttimestamp"), Code: replytext.Code(said), Detail: said}
 	if e.Type != providers.Delivered {
 		e.Detail = cmp.Or(said, data.Text("status"))
 	}

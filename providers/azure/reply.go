@@ -11,6 +11,7 @@ import (
 	"github.com/mailover/mailover/email"
 	"github.com/mailover/mailover/providers"
 	"github.com/mailover/mailover/providers/internal/httpcall"
+	"github.com/mailover/mailover/providers/internal/replytext"
 )
 
 // Microsoft publishes no list of codes, so these only refine what a status says.
@@ -22,12 +23,12 @@ const (
 
 // operation is the body of every reply. A refusal has only the Error.
 type operation struct {
-	ID     string    `json:"id"`
-	Status string    `json:"status"`
-	Error  complaint `json:"error"`
+	ID     string  `json:"id"`
+	Status string  `json:"status"`
+	Error  refusal `json:"error"`
 }
 
-type complaint struct {
+type refusal struct {
 	Code    string `json:"code"`
 	Message string `json:"message"`
 	Target  string `json:"target"`
@@ -123,16 +124,16 @@ func isRepeat(status int, words string) bool {
 
 // blames returns the recipients that an InvalidEmailAddress is certainly about.
 // Azure gives the same code for the sender's and the reply-to addresses.
-func (c complaint) blames(req providers.Request, lists map[email.Kind][]email.Address) []string {
-	quoted, words := httpcall.SplitAddresses(c.Target + " " + c.Message)
+func (e refusal) blames(req providers.Request, lists map[email.Kind][]email.Address) []string {
+	quoted, words := replytext.SplitAddresses(e.Target + " " + e.Message)
 	if aboutSender.MatchString(words) {
 		return nil
 	}
-	if address, ok := httpcall.AddressAt(words, lists); ok {
+	if address, ok := replytext.AddressAt(words, lists); ok {
 		return []string{address}
 	}
 	if len(quoted) == 0 && len(req.Message.ReplyTo) > 0 && !aboutRecipient.MatchString(words) {
 		return nil
 	}
-	return httpcall.Blamed(quoted, req.Recipients)
+	return replytext.Blamed(quoted, req.Recipients)
 }

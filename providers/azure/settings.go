@@ -78,8 +78,8 @@ func (o options) withKey(settings providers.Settings) (resource, error) {
 
 	r := resource{key: key, keyText: keyText}
 	if o.URL != "" {
-		if r.endpoint, err = httpcall.BaseURL(o.URL); err != nil {
-			return resource{}, settings.Invalid("url", err.Error())
+		if r.endpoint, err = httpcall.ReadURL(settings, o.URL); err != nil {
+			return resource{}, err
 		}
 	} else if r.endpoint, err = httpcall.BaseURL(endpoint); err != nil {
 		return resource{}, settings.Invalid("connection_string", "has an endpoint that "+err.Error())

@@ -19,16 +19,14 @@ const (
 
 // Check reads the domain, or tries the send endpoint with a key that can do no more.
 func (s *sender) Check(ctx context.Context) providers.Finding {
-	resp, err := s.call(ctx, http.MethodGet, "/v4/domains/"+url.PathEscape(s.options.Domain), "", nil)
-	if err == nil && (resp.Status == http.StatusUnauthorized || resp.Status == http.StatusForbidden) {
+	resp := s.client.Call(ctx, http.MethodGet, s.options.URL+"/v4/domains/"+url.PathEscape(s.options.Domain), s.header(), nil)
+	if resp.Status == http.StatusUnauthorized || resp.Status == http.StatusForbidden {
 		// With neither a recipient nor a message, this cannot send anything.
-		if resp, err = s.post(ctx, form{}); resp.Status == http.StatusBadRequest {
+		if resp = s.post(ctx, form{}); resp.Status == http.StatusBadRequest {
 			return sendingKeyFinding(resp)
 		}
 	}
 	switch {
-	case err != nil:
-		return providers.Finding{Verdict: providers.Broken, Detail: err.Error(), Remedy: "check url"}
 	case resp.Status == http.StatusOK:
 		return domainFinding(resp)
 	case resp.Status == http.StatusNotFound:

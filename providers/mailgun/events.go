@@ -7,7 +7,9 @@ import (
 	"strings"
 
 	"github.com/mailover/mailover/providers"
+	"github.com/mailover/mailover/providers/internal/adapt"
 	"github.com/mailover/mailover/providers/internal/eventread"
+	"github.com/mailover/mailover/providers/internal/replytext"
 )
 
 var eventTypes = map[string]providers.EventType{
@@ -72,13 +74,13 @@ func readEvent(o eventread.Object) providers.Event {
 		Type:              eventTypes[o.Word("event")],
 		Recipient:         o.Text("recipient"),
 		At:                o.Time("timestamp"),
-		AttemptID:         o.Object("user-variables").Text(attemptIDVariable),
+		AttemptID:         o.Object("user-variables").Text(adapt.AttemptIDLabel),
 		ProviderMessageID: id,
 		HeaderID:          id,
 	}
 	status := o.Object("delivery-status")
 	e.Detail = cmp.Or(status.Text("message"), status.Text("description"))
-	e.Code = cmp.Or(status.Text("enhanced-code"), eventread.Code(e.Detail), status.Text("code"))
+	e.Code = cmp.Or(status.Text("enhanced-code"), replytext.Code(e.Detail), status.Text("code"))
 
 	switch e.Type {
 	case providers.Dropped:

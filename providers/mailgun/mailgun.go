@@ -7,7 +7,6 @@
 package mailgun
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/base64"
@@ -28,10 +27,7 @@ const (
 	maxMegabytes  = 25
 )
 
-var regionURLs = map[string]string{"us": "https://api.mailgun.net", "eu": "https://api.eu.mailgun.net"}
-
-// scope is the settings of a message that are passed on: none.
-var scope adapt.Scope
+var regionURLs = map[string]string{"": "https://api.mailgun.net", "us": "https://api.mailgun.net", "eu": "https://api.eu.mailgun.net"}
 
 type options struct {
 	APIKey   string `yaml:"api_key"`
@@ -66,19 +62,18 @@ func readOptions(settings providers.Settings) (o options, err error) {
 	if err := settings.Decode(&o); err != nil {
 		return o, err
 	}
-	o.APIKey = strings.TrimSpace(o.APIKey)
-	if problem := httpcall.KeyProblem(o.APIKey); problem != "" {
-		return o, settings.Invalid("api_key", problem+"; set it to a Mailgun API key or the domain's sending key")
+	if o.APIKey, err = httpcall.ReadKey(settings, o.APIKey, "set it to a Mailgun API key or the domain's sending key"); err != nil {
+		return o, err
 	}
 	if o.Domain, err = readDomain(o.Domain); err != nil {
 		return o, settings.Invalid("domain", err.Error())
 	}
-	regionURL, ok := regionURLs[cmp.Or(strings.ToLower(strings.TrimSpace(o.Region)), "us")]
-	if !ok {
-		return o, settings.Invalid("region", "is not a region of Mailgun's; set it to us or eu")
+	regional, err := httpcall.ReadRegion(settings, o.Region, regionURLs)
+	if err != nil {
+		return o, err
 	}
-	if o.URL, err = httpcall.BaseURL(cmp.Or(o.URL, regionURL)); err != nil {
-		return o, settings.Invalid("url", err.Error())
+	if o.URL, err = httpcall.ReadURL(settings, cmp.Or(o.URL, regional)); err != nil {
+		return o, err
 	}
 	// Mailgun's examples give the address with more or less of the path.
 	o.URL, _, _ = strings.Cut(o.URL+"/", "/v3/")
@@ -110,40 +105,26 @@ func (s *sender) Fit(shape email.Shape) error {
 	case shape.UTF8ReplyTo:
 		return errors.New("cannot carry a reply-to address that is not ASCII")
 	}
-	return scope.Fit(shape)
+	return adapt.Scope{}.Fit(shape)
 }
 
 func (s *sender) Send(ctx context.Context, req providers.Request) providers.Result {
-	shape := req.Message.Shape()
-	shape.Recipients = req.Recipients
-	if err := s.Fit(shape); err != nil {
-		return httpcall.Unfit(err)
+	if err := s.Fit(adapt.Shape(req)); err != nil {
+		return adapt.Unfit(err)
 	}
 	f, notes := compose(req, s.options)
-	resp, err := s.post(ctx, f)
-	if err != nil {
-		return httpcall.Unfit(err)
-	}
-	result := interpret(resp, req.Recipients)
+	result := interpret(s.post(ctx, f), req.Recipients)
 	result.Notes = notes
 	return result
 }
 
-func (s *sender) post(ctx context.Context, f form) (httpcall.Response, error) {
+func (s *sender) post(ctx context.Context, f form) httpcall.Response {
 	contentType, body := f.encode()
-	return s.call(ctx, http.MethodPost, "/v3/"+url.PathEscape(s.options.Domain)+"/messages.mime", contentType, body)
+	header := s.header()
+	header.Set("Content-Type", contentType)
+	return s.client.Call(ctx, http.MethodPost, s.options.URL+"/v3/"+url.PathEscape(s.options.Domain)+"/messages.mime", header, body)
 }
 
-func (s *sender) call(ctx context.Context, method, path, contentType string, body []byte) (httpcall.Response, error) {
-	req, err := http.NewRequestWithContext(ctx, method, s.options.URL+path, bytes.NewReader(body))
-	if err != nil {
-		return httpcall.Response{}, err
-	}
-	req.Header.Set("Authorization", "Basic "+s.basic)
-	if contentType != "" {
-		req.Header.Set("Content-Type", contentType)
-	}
-	return s.client.Do(req), nil
-}
+func (s *sender) header() http.Header { return http.Header{"Authorization": {"Basic " + s.basic}} }
 
 func (s *sender) Close() error { return s.client.Close() }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/mailover/mailover/email"
 	"github.com/mailover/mailover/providers"
+	"github.com/mailover/mailover/providers/internal/adapt"
 	"github.com/mailover/mailover/providers/internal/httpcall/calltest"
 	"github.com/mailover/mailover/providers/internal/providertest"
 )
@@ -157,10 +158,10 @@ func TestLabelsThatDoNotFitAreNotedAndNeverDisplaceOurIDs(t *testing.T) {
 	for i := range 11 {
 		req.Tags = append(req.Tags, fmt.Sprint("t", i), "t0")
 	}
-	req.Metadata = map[string]string{`a"b`: "1", "big": strings.Repeat("x", 3990), attemptIDVariable: "forged", "order": "42"}
+	req.Metadata = map[string]string{`a"b`: "1", "big": strings.Repeat("x", 3990), adapt.AttemptIDLabel: "forged", "order": "42"}
 	result, call := send(t, req, accept)
 	fields, _ := formOf(t, call)
-	if len(fields["o:tag"]) != 10 || !slices.Equal(fields["v:"+attemptIDVariable], []string{"att_1"}) || fields.Has("v:big") || !fields.Has("v:order") {
+	if len(fields["o:tag"]) != 10 || !slices.Equal(fields["v:"+adapt.AttemptIDLabel], []string{"att_1"}) || fields.Has("v:big") || !fields.Has("v:order") {
 		t.Errorf("fields = %.500s", fields.Encode())
 	}
 	calltest.WantNotes(t, result.Notes, "128 characters", "first 10", "no quote", "4000 bytes", "Mailover sets it")

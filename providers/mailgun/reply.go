@@ -12,6 +12,7 @@ import (
 	"github.com/mailover/mailover/email"
 	"github.com/mailover/mailover/providers"
 	"github.com/mailover/mailover/providers/internal/httpcall"
+	"github.com/mailover/mailover/providers/internal/replytext"
 )
 
 // Mailgun has no error codes, only these words.
@@ -65,8 +66,8 @@ func interpret(resp httpcall.Response, recipients []email.Recipient) providers.R
 
 // blamed spares an address that is not ASCII, which another provider may take.
 func blamed(words string, recipients []email.Recipient) []string {
-	quoted, _ := httpcall.SplitAddresses(words)
-	return slices.DeleteFunc(httpcall.Blamed(quoted, recipients), func(address string) bool {
+	quoted, _ := replytext.SplitAddresses(words)
+	return slices.DeleteFunc(replytext.Blamed(quoted, recipients), func(address string) bool {
 		return !email.Address{Email: address}.ASCII()
 	})
 }

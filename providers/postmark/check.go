@@ -13,10 +13,7 @@ import (
 // Check reads the server's settings. They include all its tokens, so no Finding
 // quotes a body that is not an error.
 func (s *sender) Check(ctx context.Context) providers.Finding {
-	resp, err := s.call(ctx, http.MethodGet, "/server", nil)
-	if err != nil {
-		return providers.Finding{Verdict: providers.Broken, Detail: err.Error(), Remedy: "check url"}
-	}
+	resp := s.call(ctx, http.MethodGet, "/server", nil)
 	if resp.Status/100 != 2 {
 		return httpcall.FailedCheck(interpret(resp, nil).Reply,
 			"set api_key to the server's API token, not the account's, and see that Postmark has approved the account")

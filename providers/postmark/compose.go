@@ -9,7 +9,6 @@ import (
 	"github.com/mailover/mailover/email"
 	"github.com/mailover/mailover/providers"
 	"github.com/mailover/mailover/providers/internal/adapt"
-	"github.com/mailover/mailover/providers/internal/httpcall"
 )
 
 const (
@@ -17,9 +16,6 @@ const (
 	maxMetadata    = 10
 	maxKeyLength   = 20
 	maxValueLength = 80
-
-	messageIDKey = "mailover_message_id"
-	attemptIDKey = "mailover_attempt_id"
 )
 
 // request is a message in Postmark's terms, under Postmark's names.
@@ -44,9 +40,8 @@ type attachment struct {
 	Content           []byte
 }
 
-func compose(req providers.Request, o options, notes *httpcall.Notes) request {
-	m, left := adapt.WithoutHeaders(req.Message, "X-PM-")
-	*notes = append(*notes, left...)
+func compose(req providers.Request, o options, notes *adapt.Notes) request {
+	m := notes.WithoutHeaders(req.Message, "X-PM-")
 	lists := notes.Recipients(req)
 	r := request{
 		From: m.From.String(), ReplyTo: joined(m.ReplyTo),
@@ -70,20 +65,20 @@ func compose(req providers.Request, o options, notes *httpcall.Notes) request {
 }
 
 func joined(list []email.Address) string {
-	return strings.Join(httpcall.Mailboxes(list), ", ")
+	return strings.Join(adapt.Mailboxes(list), ", ")
 }
 
 func headers(m *email.Message) []email.Header {
 	// Postmark would otherwise replace the Message-ID.
 	list := []email.Header{{Name: "X-PM-KeepID", Value: "true"}}
-	values := httpcall.Headers(m)
+	values := adapt.Headers(m)
 	for _, name := range slices.Sorted(maps.Keys(values)) {
 		list = append(list, email.Header{Name: name, Value: values[name]})
 	}
 	return list
 }
 
-func tag(tags []string, notes *httpcall.Notes) (kept string) {
+func tag(tags []string, notes *adapt.Notes) (kept string) {
 	for _, tag := range tags {
 		switch {
 		case tag == "" || tag == kept:
@@ -98,9 +93,9 @@ func tag(tags []string, notes *httpcall.Notes) (kept string) {
 
 // metadata holds our ids and as much of the client's as fits, taken in order of
 // key so that every attempt keeps the same entries.
-func metadata(req providers.Request, notes *httpcall.Notes) map[string]string {
-	kept := map[string]string{messageIDKey: req.MessageID, attemptIDKey: req.AttemptID}
-	taken := map[string]bool{messageIDKey: true, attemptIDKey: true}
+func metadata(req providers.Request, notes *adapt.Notes) map[string]string {
+	kept := map[string]string{adapt.MessageIDLabel: req.MessageID, adapt.AttemptIDLabel: req.AttemptID}
+	taken := map[string]bool{adapt.MessageIDLabel: true, adapt.AttemptIDLabel: true}
 	for _, key := range slices.Sorted(maps.Keys(req.Metadata)) {
 		switch value := req.Metadata[key]; {
 		case taken[strings.ToLower(key)]:

@@ -6,7 +6,9 @@ import (
 	"net/http"
 
 	"github.com/mailover/mailover/providers"
+	"github.com/mailover/mailover/providers/internal/adapt"
 	"github.com/mailover/mailover/providers/internal/eventread"
+	"github.com/mailover/mailover/providers/internal/replytext"
 )
 
 // recordTypes has each type of record, and the member that holds its time.
@@ -61,8 +63,8 @@ func readEvent(o eventread.Object) providers.Event {
 		Recipient:         cmp.Or(o.Text("recipient"), o.Text("email")),
 		At:                o.Time(record.time),
 		Detail:            o.Text("details"),
-		Code:              eventread.Code(o.Text("details")),
-		AttemptID:         o.Object("metadata").Text(attemptIDKey),
+		Code:              replytext.Code(o.Text("details")),
+		AttemptID:         o.Object("metadata").Text(adapt.AttemptIDLabel),
 		ProviderMessageID: o.Text("messageid"),
 	}
 	switch e.Type {

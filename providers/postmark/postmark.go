@@ -6,7 +6,6 @@
 package postmark
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"fmt"
@@ -32,9 +31,6 @@ const (
 	maxBodyMegabytes = 5
 )
 
-// scope is the settings of a message that are passed on: none.
-var scope adapt.Scope
-
 type options struct {
 	APIKey        string `yaml:"api_key"`
 	URL           string `yaml:"url"`
@@ -55,16 +51,15 @@ func New(settings providers.Settings) (providers.Sender, error) {
 	if err != nil {
 		return nil, err
 	}
-	o.APIKey = strings.TrimSpace(o.APIKey)
-	if problem := httpcall.KeyProblem(o.APIKey); problem != "" {
-		return nil, settings.Invalid("api_key", problem+"; set it to a Postmark server's API token")
+	if o.APIKey, err = httpcall.ReadKey(settings, o.APIKey, "set it to a Postmark server's API token"); err != nil {
+		return nil, err
 	}
 	if strings.EqualFold(o.APIKey, testToken) {
 		return nil, settings.Invalid("api_key", "is Postmark's test token, with which mail is accepted and never sent; "+
 			"set it to a server's API token, or try Mailover with serve --sandbox")
 	}
-	if o.URL, err = httpcall.BaseURL(o.URL); err != nil {
-		return nil, settings.Invalid("url", err.Error())
+	if o.URL, err = httpcall.ReadURL(settings, o.URL); err != nil {
+		return nil, err
 	}
 	o.URL, o.MessageStream = strings.TrimSuffix(o.URL, sendPath), cmp.Or(strings.TrimSpace(o.MessageStream), defaultStream)
 	return &sender{options: o, client: httpcall.NewClient(o.APIKey)}, nil
@@ -79,36 +74,27 @@ func (s *sender) Fit(shape email.Shape) error {
 	case shape.LongestBody > maxBodyMegabytes<<20:
 		return fmt.Errorf("takes at most %d MB of text, and as much of HTML", maxBodyMegabytes)
 	}
-	return httpcall.FitFields(shape, scope)
+	return adapt.FitFields(shape, adapt.Scope{})
 }
 
 func (s *sender) Send(ctx context.Context, req providers.Request) providers.Result {
-	req, notes, err := httpcall.Prepare(s, scope, req)
+	req, notes, err := adapt.Prepare(s, adapt.Scope{}, req)
 	if err != nil {
-		return httpcall.Unfit(err)
+		return adapt.Unfit(err)
 	}
 	body, err := httpcall.JSON(compose(req, s.options, &notes))
 	if err != nil {
-		return httpcall.Unfit(err)
+		return adapt.Unfit(err)
 	}
-	resp, err := s.call(ctx, http.MethodPost, sendPath, body)
-	if err != nil {
-		return httpcall.Unfit(err)
-	}
-	result := interpret(resp, req.Recipients)
+	result := interpret(s.call(ctx, http.MethodPost, sendPath, body), req.Recipients)
 	result.Notes = append(notes, result.Notes...)
 	return result
 }
 
-func (s *sender) call(ctx context.Context, method, path string, body []byte) (httpcall.Response, error) {
-	req, err := http.NewRequestWithContext(ctx, method, s.options.URL+path, bytes.NewReader(body))
-	if err != nil {
-		return httpcall.Response{}, err
-	}
-	req.Header.Set("X-Postmark-Server-Token", s.options.APIKey)
-	req.Header.Set("Accept", "application/json")
-	req.Header.Set("Content-Type", "application/json")
-	return s.client.Do(req), nil
+func (s *sender) call(ctx context.Context, method, path string, body []byte) httpcall.Response {
+	return s.client.Call(ctx, method, s.options.URL+path, http.Header{
+		"X-Postmark-Server-Token": {s.options.APIKey}, "Accept": {"application/json"}, "Content-Type": {"application/json"},
+	}, body)
 }
 
 func (s *sender) Close() error { return s.client.Close() }

@@ -11,6 +11,7 @@ import (
 	"github.com/mailover/mailover/email"
 	"github.com/mailover/mailover/providers"
 	"github.com/mailover/mailover/providers/internal/httpcall"
+	"github.com/mailover/mailover/providers/internal/replytext"
 )
 
 // Postmark's error codes are not HTTP statuses, though some look it.
@@ -108,7 +109,7 @@ func (a answer) inactive(recipients []email.Recipient) (addresses []string, comp
 	}
 	complete = true
 	for listed := range strings.SplitSeq(strings.TrimSuffix(match[1], "."), ",") {
-		found := httpcall.Blamed([]string{strings.TrimSpace(listed)}, recipients)
+		found := replytext.Blamed([]string{strings.TrimSpace(listed)}, recipients)
 		addresses, complete = append(addresses, found...), complete && len(found) > 0
 	}
 	slices.Sort(addresses)
@@ -123,9 +124,9 @@ func (a answer) malformed(recipients []email.Recipient) []string {
 	}
 	kind := email.Kind(strings.ToLower(match[1]))
 	field := slices.DeleteFunc(slices.Clone(recipients), func(r email.Recipient) bool { return r.Kind != kind })
-	quoted, _ := httpcall.SplitAddresses(a.Message)
+	quoted, _ := replytext.SplitAddresses(a.Message)
 	if len(quoted) == 0 && slices.ContainsFunc(field, func(r email.Recipient) bool { return r.Name != "" }) {
 		return nil // the fault may be in a name
 	}
-	return httpcall.Blamed(quoted, field)
+	return replytext.Blamed(quoted, field)
 }

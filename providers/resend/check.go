@@ -12,11 +12,7 @@ import (
 
 // Check lists the team's domains, which a key for sending alone is refused by name.
 func (s *sender) Check(ctx context.Context) providers.Finding {
-	get, err := s.newRequest(ctx, http.MethodGet, "/domains", nil)
-	if err != nil {
-		return providers.Finding{Verdict: providers.Broken, Detail: err.Error(), Remedy: "check url"}
-	}
-	resp := s.client.Do(get)
+	resp := s.client.Call(ctx, http.MethodGet, s.url+"/domains", s.header(), nil)
 	var domains struct {
 		Data []struct{ Name, Status string }
 	}

@@ -1,24 +1,12 @@
 package resend
 
 import (
-	"maps"
-	"regexp"
-	"slices"
 	"strconv"
 
 	"github.com/mailover/mailover/email"
 	"github.com/mailover/mailover/providers"
-	"github.com/mailover/mailover/providers/internal/httpcall"
+	"github.com/mailover/mailover/providers/internal/adapt"
 )
-
-const (
-	messageIDTag = "mailover_message_id"
-	attemptIDTag = "mailover_attempt_id"
-	// maxTags is our own bound, so that labels are never why a message is refused.
-	maxTags = 50
-)
-
-var tagText = regexp.MustCompile(`^[\w-]{1,256}$`)
 
 // request is a message in Resend's terms. Nothing in it may depend on the time or
 // on the order of a map, or a repeat would be refused as another request.
@@ -33,7 +21,7 @@ type request struct {
 	HTML        string            `json:"html,omitempty"`
 	Headers     map[string]string `json:"headers,omitempty"`
 	Attachments []attachment      `json:"attachments,omitempty"`
-	Tags        []tag             `json:"tags"`
+	Tags        []adapt.Label     `json:"tags"`
 }
 
 type attachment struct {
@@ -43,22 +31,17 @@ type attachment struct {
 	ContentID   string `json:"content_id,omitempty"`
 }
 
-type tag struct {
-	Name  string `json:"name"`
-	Value string `json:"value"`
-}
-
-func compose(req providers.Request, notes *httpcall.Notes) request {
+func compose(req providers.Request, notes *adapt.Notes) request {
 	m := req.Message
 	lists := notes.RecipientsWithTo(req, "Resend")
 	r := request{
 		From:    m.From.String(),
-		To:      httpcall.Mailboxes(lists[email.To]),
-		Cc:      httpcall.Mailboxes(lists[email.Cc]),
-		Bcc:     httpcall.Mailboxes(lists[email.Bcc]),
-		ReplyTo: httpcall.Mailboxes(m.ReplyTo),
+		To:      adapt.Mailboxes(lists[email.To]),
+		Cc:      adapt.Mailboxes(lists[email.Cc]),
+		Bcc:     adapt.Mailboxes(lists[email.Bcc]),
+		ReplyTo: adapt.Mailboxes(m.ReplyTo),
 		HTML:    m.HTML,
-		Headers: httpcall.Headers(m),
+		Headers: adapt.Headers(m),
 		Tags:    tags(req, notes),
 	}
 	r.Subject, r.Text = notes.Required(m)
@@ -74,25 +57,10 @@ func compose(req providers.Request, notes *httpcall.Notes) request {
 }
 
 // tags holds our ids, then the client's tags as tag_1 and so on, then its metadata.
-func tags(req providers.Request, notes *httpcall.Notes) []tag {
-	all := []tag{{messageIDTag, req.MessageID}, {attemptIDTag, req.AttemptID}}
-	add := func(name, value string) {
-		switch {
-		case !tagText.MatchString(name) || !tagText.MatchString(value):
-			notes.Add("some tags or metadata were left out: Resend takes only 1 to 256 ASCII letters, digits, _ and -")
-		case slices.ContainsFunc(all, func(t tag) bool { return t.Name == name }):
-			notes.Add("some metadata was left out: Mailover sets a tag of the same name")
-		case len(all) == maxTags:
-			notes.Add("some tags or metadata were left out: at most %d go to Resend", maxTags-2)
-		default:
-			all = append(all, tag{name, value})
-		}
+func tags(req providers.Request, notes *adapt.Notes) []adapt.Label {
+	var labels []adapt.Label
+	for i, tag := range req.Tags {
+		labels = append(labels, adapt.Label{Name: "tag_" + strconv.Itoa(i+1), Value: tag})
 	}
-	for i, value := range req.Tags {
-		add("tag_"+strconv.Itoa(i+1), value)
-	}
-	for _, key := range slices.Sorted(maps.Keys(req.Metadata)) {
-		add(key, req.Metadata[key])
-	}
-	return all
+	return notes.PlainLabels(req, append(labels, adapt.Labels(req.Metadata)...))
 }

@@ -10,7 +10,9 @@ import (
 	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 
 	"github.com/mailover/mailover/providers"
+	"github.com/mailover/mailover/providers/internal/adapt"
 	"github.com/mailover/mailover/providers/internal/eventread"
+	"github.com/mailover/mailover/providers/internal/replytext"
 )
 
 var eventTypes = map[string]providers.EventType{
@@ -69,7 +71,7 @@ func readEvent(o eventread.Object) providers.Event {
 	e := providers.Event{
 		Type:              eventTypes[o.Word("type")],
 		At:                o.Time("created_at"),
-		AttemptID:         data.Object("tags").Text(attemptIDTag),
+		AttemptID:         data.Object("tags").Text(adapt.AttemptIDLabel),
 		ProviderMessageID: data.Text("email_id"),
 	}
 	switch o.Word("type") {
@@ -77,7 +79,7 @@ func readEvent(o eventread.Object) providers.Event {
 		e.Everyone = true
 	case "email.failed":
 		e.Everyone, e.Cause, e.Detail = true, providers.CausePolicy, data.Object("failed").Text("reason")
-		if strings.Contains(eventread.Words(e.Detail), "quota") {
+		if strings.Contains(replytext.Words(e.Detail), "quota") {
 			e.Cause = providers.CauseQuota
 		}
 	case "email.suppressed":
@@ -85,7 +87,7 @@ func readEvent(o eventread.Object) providers.Event {
 		e.Cause, e.Detail = providers.CausePolicy, "the address is on Resend's suppression list"
 	case "email.bounced":
 		e.Detail = data.Object("bounce").Text("message")
-		e.Code, e.Cause = eventread.Code(e.Detail), bounceCause(data.Object("bounce"))
+		e.Code, e.Cause = replytext.Code(e.Detail), bounceCause(data.Object("bounce"))
 	}
 	return e
 }

@@ -6,7 +6,6 @@
 package resend
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -34,8 +33,8 @@ type options struct {
 }
 
 type sender struct {
-	options options
-	client  *httpcall.Client
+	key, url string
+	client   *httpcall.Client
 }
 
 // New returns a Sender for one Resend team. It also implements providers.Repeater,
@@ -45,26 +44,25 @@ func New(settings providers.Settings) (providers.Sender, error) {
 	if err := settings.Decode(&o); err != nil {
 		return nil, err
 	}
-	o.APIKey = strings.TrimSpace(o.APIKey)
-	if problem := httpcall.KeyProblem(o.APIKey); problem != "" {
-		return nil, settings.Invalid("api_key", problem+"; set it to a Resend key alone, starting with re_")
-	}
-	base, err := httpcall.BaseURL(o.URL)
+	key, err := httpcall.ReadKey(settings, o.APIKey, "set it to a Resend key alone, starting with re_")
 	if err != nil {
-		return nil, settings.Invalid("url", err.Error())
+		return nil, err
 	}
-	o.URL = strings.TrimSuffix(base, sendPath)
-	return &sender{options: o, client: httpcall.NewClient(o.APIKey)}, nil
+	base, err := httpcall.ReadURL(settings, o.URL)
+	if err != nil {
+		return nil, err
+	}
+	return &sender{key: key, url: strings.TrimSuffix(base, sendPath), client: httpcall.NewClient(key)}, nil
 }
 
 func (s *sender) Fit(shape email.Shape) error {
 	switch {
-	case httpcall.CountByKind(shape.Recipients)[email.To] > maxTo:
+	case adapt.CountByKind(shape.Recipients)[email.To] > maxTo:
 		return fmt.Errorf("takes at most %d recipients in To", maxTo)
 	case shape.Size > maxMegabytes*1e6:
 		return fmt.Errorf("takes only messages of up to %d MB", maxMegabytes)
 	}
-	if err := cmp.Or(httpcall.FitTo(shape), httpcall.FitFields(shape, adapt.Scope{})); err != nil || !shape.MisnamedAttachment {
+	if err := cmp.Or(adapt.FitTo(shape), adapt.FitFields(shape, adapt.Scope{})); err != nil || !shape.MisnamedAttachment {
 		return err
 	}
 	// Resend would accept such a message and then lose it, with no event.
@@ -72,22 +70,18 @@ func (s *sender) Fit(shape email.Shape) error {
 }
 
 func (s *sender) Send(ctx context.Context, req providers.Request) providers.Result {
-	req, notes, err := httpcall.Prepare(s, adapt.Scope{}, req)
+	req, notes, err := adapt.Prepare(s, adapt.Scope{}, req)
 	if err != nil {
-		return httpcall.Unfit(err)
+		return adapt.Unfit(err)
 	}
 	body, err := httpcall.JSON(compose(req, &notes))
 	if err != nil {
-		return httpcall.Unfit(err)
+		return adapt.Unfit(err)
 	}
-	post, err := s.newRequest(ctx, http.MethodPost, sendPath, body)
-	if err != nil {
-		return httpcall.Unfit(err)
-	}
-	post.Header.Set("Content-Type", "application/json")
-	post.Header.Set("Idempotency-Key", req.AttemptID)
-
-	result := interpret(s.client.Do(post))
+	header := s.header()
+	header.Set("Content-Type", "application/json")
+	header.Set("Idempotency-Key", req.AttemptID)
+	result := interpret(s.client.Call(ctx, http.MethodPost, s.url+sendPath, header, body))
 	result.Notes = notes
 	return result
 }
@@ -97,14 +91,9 @@ func (s *sender) Repeat(ctx context.Context, req providers.Request) providers.Re
 	return s.Send(ctx, req)
 }
 
-func (s *sender) newRequest(ctx context.Context, method, path string, body []byte) (*http.Request, error) {
-	req, err := http.NewRequestWithContext(ctx, method, s.options.URL+path, bytes.NewReader(body))
-	if err != nil {
-		return nil, err
-	}
-	req.Header.Set("Authorization", "Bearer "+s.options.APIKey)
-	req.Header.Set("User-Agent", "Mailover") // Resend refuses a request that has none
-	return req, nil
+// header has a User-Agent because Resend refuses a request with none.
+func (s *sender) header() http.Header {
+	return http.Header{"Authorization": {"Bearer " + s.key}, "User-Agent": {"Mailover"}}
 }
 
 func (s *sender) Close() error { return s.client.Close() }

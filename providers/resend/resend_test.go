@@ -14,6 +14,7 @@ import (
 	"github.com/mailover/mailover/email"
 	"github.com/mailover/mailover/internal/sandbox"
 	"github.com/mailover/mailover/providers"
+	"github.com/mailover/mailover/providers/internal/adapt"
 	"github.com/mailover/mailover/providers/internal/httpcall/calltest"
 	"github.com/mailover/mailover/providers/internal/providertest"
 )
@@ -94,11 +95,11 @@ func TestTheKeyDoesNotMakeTheTransportRepeatARequest(t *testing.T) {
 
 func TestLabelsBecomeTagsWhereTheyFit(t *testing.T) {
 	req := calltest.Request(t)
-	req.Tags, req.Metadata = []string{"two words", "receipt"}, map[string]string{"order": "42", attemptIDTag: "forged"}
+	req.Tags, req.Metadata = []string{"two words", "receipt"}, map[string]string{"order": "42", adapt.AttemptIDLabel: "forged"}
 	got, call := send(t, req, accept)
 	calltest.WantJSON(t, call.Body, `{"tags": [{"name": "mailover_message_id", "value": "msg_1"}, {"name": "mailover_attempt_id", "value": "att_1"},
 		{"name": "tag_2", "value": "receipt"}, {"name": "order", "value": "42"}]}`)
-	calltest.WantNotes(t, got.Notes, "ASCII letters", "same name")
+	calltest.WantNotes(t, got.Notes, "ASCII letters", "each name once")
 }
 
 func TestAFileOfNoTypeGetsThatOfItsName(t *testing.T) {

@@ -33,7 +33,7 @@ func (s *sender) Check(ctx context.Context) providers.Finding {
 	}
 	switch {
 	case resp.Status != http.StatusOK || json.Unmarshal(resp.Body, &key) != nil || key.Scopes == nil:
-		_, words := readComplaints(resp.Body)
+		_, words := readRefusals(resp.Body)
 		return httpcall.FailedCheck(resp.Result(words).Reply,
 			"check the account at SendGrid, or set api_key to a new key with the Mail Send permission")
 	case !slices.Contains(key.Scopes, sendScope):

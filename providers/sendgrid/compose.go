@@ -4,17 +4,22 @@ import (
 	"encoding/base64"
 	"slices"
 	"strings"
-	"unicode"
 
 	"github.com/sendgrid/sendgrid-go/helpers/mail"
 
 	"github.com/mailover/mailover/email"
 	"github.com/mailover/mailover/providers"
-	"github.com/mailover/mailover/providers/internal/httpcall"
+	"github.com/mailover/mailover/providers/internal/adapt"
 )
 
-// separators may not appear in a recipient's name, a file name or a content id.
-const separators = ",;"
+const (
+	// separators may not appear in a recipient's name, a file name or a content id.
+	separators = ",;"
+
+	maxCategories      = 10
+	maxCategoryBytes   = 255
+	maxCustomArgsBytes = 10_000
+)
 
 // draft is a message in SendGrid's terms. The SDK's types check nothing, so
 // SendGrid's rules are kept here.
@@ -22,10 +27,10 @@ type draft struct {
 	body []byte
 	// lists holds the recipients as sent, since errors point at them by position.
 	lists map[email.Kind][]email.Address
-	notes httpcall.Notes
+	notes adapt.Notes
 }
 
-func compose(req providers.Request, notes httpcall.Notes, o options) (*draft, error) {
+func compose(req providers.Request, notes adapt.Notes, o options) (*draft, error) {
 	d, m := draft{notes: notes}, req.Message
 	settings := ownSettings(m)
 	subject, text := m.Subject, m.Text
@@ -37,14 +42,17 @@ func compose(req providers.Request, notes httpcall.Notes, o options) (*draft, er
 		Personalizations: []*mail.Personalization{d.personalization(req)},
 		Subject:          subject,
 		Attachments:      d.attachments(m),
-		Headers:          httpcall.Headers(m),
-		Categories:       d.categories(req.Tags),
-		CustomArgs:       d.customArgs(req),
+		Headers:          adapt.Headers(m),
+		Categories:       d.notes.Tags(req.Tags, maxCategories, maxCategoryBytes),
+		CustomArgs:       map[string]string{},
 		// Left unsaid, these would follow the account's settings.
 		TrackingSettings: &mail.TrackingSettings{
 			ClickTracking: &mail.ClickTrackingSetting{Enable: &o.ClickTracking, EnableText: &o.ClickTracking},
 			OpenTracking:  &mail.OpenTrackingSetting{Enable: &o.OpenTracking},
 		},
+	}
+	for _, l := range d.notes.LabelsWithin(req, adapt.Labels(req.Metadata), maxCustomArgsBytes) {
+		v3.CustomArgs[l.Name] = l.Value
 	}
 	// Text must come first, and no part may be empty.
 	if text != "" {
@@ -121,7 +129,7 @@ func (d *draft) attachments(m *email.Message) []*mail.Attachment {
 // filename leaves other scripts as they are: encoded words are not allowed in a
 // MIME parameter (RFC 2047, section 5), and SendGrid has no field for RFC 2231.
 func (d *draft) filename(name string, i int) string {
-	if !isASCII(name) {
+	if !adapt.IsASCII(name) {
 		d.notes.Add("the name of attachment %d is not ASCII, and SendGrid may garble it", i+1)
 	}
 	if strings.ContainsAny(name, separators) {
@@ -129,8 +137,4 @@ func (d *draft) filename(name string, i int) string {
 		return strings.NewReplacer(",", "_", ";", "_").Replace(name)
 	}
 	return name
-}
-
-func isASCII(s string) bool {
-	return !strings.ContainsFunc(s, func(c rune) bool { return c > unicode.MaxASCII })
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/mailover/mailover/email"
 	"github.com/mailover/mailover/providers"
+	"github.com/mailover/mailover/providers/internal/adapt"
 	"github.com/mailover/mailover/providers/internal/httpcall/calltest"
 )
 
@@ -29,7 +30,7 @@ func hardMessages(t *testing.T) map[string]hardMessage {
 	resend.Recipients = resend.Recipients[2:]
 	labelled := calltest.Request(t)
 	labelled.Tags = append([]string{"a", "a", "é", strings.Repeat("x", 256)}, strings.Split("bcdefghijk", "")...)
-	labelled.Metadata = map[string]string{"big": strings.Repeat("x", 9990), attemptIDArg: "mine", "order": "42"}
+	labelled.Metadata = map[string]string{"big": strings.Repeat("x", 9990), adapt.AttemptIDLabel: "mine", "order": "42"}
 
 	return map[string]hardMessage{
 		"plain": {calltest.Request(t), `{
@@ -115,7 +116,10 @@ func TestCustomArgsFillButNeverPassTheLimit(t *testing.T) {
 	for i := range 1000 {
 		req.Metadata[fmt.Sprint("key", i)] = `"é"`
 	}
-	args, err := json.Marshal(new(draft).customArgs(req))
+	_, call := send(t, req, accept)
+	var body object
+	err := json.Unmarshal(call.Body, &body)
+	args := body["custom_args"]
 	if err != nil || len(args) > maxCustomArgsBytes || len(args) < maxCustomArgsBytes*9/10 {
 		t.Errorf("the custom arguments take %d bytes, %v", len(args), err)
 	}

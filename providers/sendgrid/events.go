@@ -9,7 +9,9 @@ import (
 	"strings"
 
 	"github.com/mailover/mailover/providers"
+	"github.com/mailover/mailover/providers/internal/adapt"
 	"github.com/mailover/mailover/providers/internal/eventread"
+	"github.com/mailover/mailover/providers/internal/replytext"
 )
 
 var eventTypes = map[string]providers.EventType{
@@ -28,7 +30,7 @@ var eventTypes = map[string]providers.EventType{
 // dropCause goes by a reason's words, so that a new wording of a bounce, a complaint
 // or an unsubscribe does not send the mail on through another provider.
 func dropCause(reason string) providers.Cause {
-	switch words := eventread.Words(reason); {
+	switch words := replytext.Words(reason); {
 	case strings.Contains(words, "unsubscribe"):
 		return providers.CauseUnsubscribe
 	case strings.Contains(words, "spam report"):
@@ -77,7 +79,7 @@ func readEvent(o eventread.Object) providers.Event {
 		Type:      eventTypes[o.Word("event")],
 		Recipient: o.Text("email"),
 		At:        o.Time("timestamp"),
-		AttemptID: o.Text(attemptIDArg),
+		AttemptID: o.Text(adapt.AttemptIDLabel),
 	}
 	e.ProviderMessageID, _, _ = strings.Cut(o.Text("sg_message_id"), ".")
 	if e.AttemptID == "" && e.ProviderMessageID == "" {
@@ -90,11 +92,11 @@ func readEvent(o eventread.Object) providers.Event {
 		e.Detail, e.Cause = o.Text("reason"), dropCause(o.Text("reason"))
 	case providers.Bounced:
 		e.Detail = o.Text("reason")
-		e.Code = cmp.Or(o.Text("status"), eventread.Code(e.Detail))
+		e.Code = cmp.Or(o.Text("status"), replytext.Code(e.Detail))
 		e.Cause = eventread.BounceCause(cmp.Or(o.Word("type"), "bounce") == "bounce", e.Code, e.Detail)
 	case providers.Deferred, providers.Delivered:
 		e.Detail = o.Text("response")
-		e.Code = eventread.Code(e.Detail)
+		e.Code = replytext.Code(e.Detail)
 	default:
 	}
 	return e

@@ -11,26 +11,27 @@ import (
 	"github.com/mailover/mailover/email"
 	"github.com/mailover/mailover/providers"
 	"github.com/mailover/mailover/providers/internal/httpcall"
+	"github.com/mailover/mailover/providers/internal/replytext"
 )
 
-// complaint is one entry of an error body. SendGrid has no error codes.
-type complaint struct {
+// refusal is one entry of an error body. SendGrid has no error codes.
+type refusal struct {
 	Message string `json:"message"`
 	Field   string `json:"field"`
 }
 
-func (c complaint) String() string {
-	if c.Field == "" {
-		return c.Message
+func (e refusal) String() string {
+	if e.Field == "" {
+		return e.Message
 	}
-	return c.Field + ": " + c.Message
+	return e.Field + ": " + e.Message
 }
 
 // addressField matches "personalizations.0.to.1.email", with or without its indexes.
 var addressField = regexp.MustCompile(`^personalizations\b.*\.(to|cc|bcc)\b.*\.email$`)
 
 func interpret(resp httpcall.Response, lists map[email.Kind][]email.Address, recipients []email.Recipient) providers.Result {
-	complaints, words := readComplaints(resp.Body)
+	refusals, words := readRefusals(resp.Body)
 	result := resp.Result(words)
 	id := resp.Header.Get("X-Message-Id")
 
@@ -43,9 +44,9 @@ func interpret(resp httpcall.Response, lists map[email.Kind][]email.Address, rec
 			result.Reply = resp.Reply(providers.AccountError, "sandbox mode: the message was validated but not sent")
 		}
 	case http.StatusBadRequest:
-		for _, c := range complaints {
-			for _, address := range c.blames(lists, recipients) {
-				resp.Reject(&result, address, c.String())
+		for _, e := range refusals {
+			for _, address := range e.blames(lists, recipients) {
+				resp.Reject(&result, address, e.String())
 			}
 		}
 	case http.StatusForbidden:
@@ -63,28 +64,28 @@ func interpret(resp httpcall.Response, lists map[email.Kind][]email.Address, rec
 	return result
 }
 
-func readComplaints(body []byte) (complaints []complaint, words string) {
+func readRefusals(body []byte) (refusals []refusal, words string) {
 	var reply struct {
-		Errors []complaint `json:"errors"`
+		Errors []refusal `json:"errors"`
 	}
 	_ = json.Unmarshal(body, &reply) // a body of another form is reported as it came
 	var lines []string
-	for _, c := range reply.Errors {
-		if c.Message != "" {
-			lines = append(lines, c.String())
+	for _, e := range reply.Errors {
+		if e.Message != "" {
+			lines = append(lines, e.String())
 		}
 	}
 	return reply.Errors, strings.Join(lines, "; ")
 }
 
-// blames returns the recipients whose addresses c refuses.
-func (c complaint) blames(lists map[email.Kind][]email.Address, recipients []email.Recipient) []string {
-	if !addressField.MatchString(c.Field) {
+// blames returns the recipients whose addresses e refuses.
+func (e refusal) blames(lists map[email.Kind][]email.Address, recipients []email.Recipient) []string {
+	if !addressField.MatchString(e.Field) {
 		return nil
 	}
-	if address, ok := httpcall.AddressAt(c.Field, lists); ok {
+	if address, ok := replytext.AddressAt(e.Field, lists); ok {
 		return []string{address}
 	}
-	quoted, _ := httpcall.SplitAddresses(c.Message)
-	return httpcall.Blamed(quoted, recipients)
+	quoted, _ := replytext.SplitAddresses(e.Message)
+	return replytext.Blamed(quoted, recipients)
 }

@@ -17,6 +17,7 @@ import (
 
 	"github.com/mailover/mailover/email"
 	"github.com/mailover/mailover/providers"
+	"github.com/mailover/mailover/providers/internal/adapt"
 	"github.com/mailover/mailover/providers/internal/httpcall"
 )
 
@@ -44,19 +45,16 @@ type sender struct {
 // providers.Reporter, providers.Checker and io.Closer.
 func New(settings providers.Settings) (providers.Sender, error) {
 	o := options{URL: defaultURL}
-	if err := settings.Decode(&o); err != nil {
+	err := settings.Decode(&o)
+	if err != nil {
 		return nil, err
 	}
-	o.APIKey = strings.TrimSpace(o.APIKey)
-	if o.APIKey == "" {
-		return nil, settings.Invalid("api_key", "is required; set it to a SendGrid key with the Mail Send permission")
+	if o.APIKey, err = httpcall.ReadKey(settings, o.APIKey, "set it to a SendGrid key alone, starting with SG., that has the Mail Send permission"); err != nil {
+		return nil, err
 	}
-	if strings.ContainsFunc(o.APIKey, func(c rune) bool { return c <= ' ' || c > '~' }) {
-		return nil, settings.Invalid("api_key", "holds a space or a character that no key has; give the key alone, starting with SG.")
-	}
-	base, err := httpcall.BaseURL(o.URL)
+	base, err := httpcall.ReadURL(settings, o.URL)
 	if err != nil {
-		return nil, settings.Invalid("url", err.Error())
+		return nil, err
 	}
 	o.URL = strings.TrimSuffix(base, sendPath)
 	return &sender{options: o, client: httpcall.NewClient(o.APIKey)}, nil
@@ -71,17 +69,17 @@ func (s *sender) Fit(shape email.Shape) error {
 	case shape.PunctuatedContentID: // changing it would break the HTML that refers to it
 		return errors.New("cannot carry a comma or semicolon in a content id")
 	}
-	return cmp.Or(httpcall.FitTo(shape), httpcall.FitFields(shape, scope))
+	return cmp.Or(adapt.FitTo(shape), adapt.FitFields(shape, scope))
 }
 
 func (s *sender) Send(ctx context.Context, req providers.Request) providers.Result {
-	req, notes, err := httpcall.Prepare(s, scope, req)
+	req, notes, err := adapt.Prepare(s, scope, req)
 	if err != nil {
-		return httpcall.Unfit(err)
+		return adapt.Unfit(err)
 	}
 	d, err := compose(req, notes, s.options)
 	if err != nil {
-		return httpcall.Unfit(err)
+		return adapt.Unfit(err)
 	}
 
 	// The SDK builds the request but does not send it. Its Client shares one
@@ -90,7 +88,7 @@ func (s *sender) Send(ctx context.Context, req providers.Request) providers.Resu
 	call.Method, call.Body = rest.Post, d.body
 	post, err := rest.BuildRequestObject(call)
 	if err != nil {
-		return httpcall.Unfit(err)
+		return adapt.Unfit(err)
 	}
 
 	result := interpret(s.client.Do(post.WithContext(ctx)), d.lists, req.Recipients)

@@ -31,7 +31,7 @@ func (s *sender) Check(ctx context.Context) providers.Finding {
 func (s *sender) lacksConfigurationSet(ctx context.Context) bool {
 	call := exchange{client: s.client}
 	_, err := s.api.GetConfigurationSet(ctx, &sesv2.GetConfigurationSetInput{ConfigurationSetName: &s.ConfigurationSet}, call.carry)
-	return err != nil && call.response != nil && readComplaint(*call.response).kind() == "NotFound"
+	return err != nil && call.response != nil && readRefusal(*call.response).kind() == "NotFound"
 }
 
 // finding says what a failure to read the account shows.
@@ -41,7 +41,7 @@ func (e *exchange) finding(err error) providers.Finding {
 	switch {
 	case e.response == nil:
 		f.Remedy = "set access_key_id and secret_access_key, or profile, or give this machine an IAM role"
-	case readComplaint(*e.response).kind() == "AccessDenied":
+	case readRefusal(*e.response).kind() == "AccessDenied":
 		f.Verdict, f.Remedy = providers.Inconclusive, "a policy that only allows sending answers like this; allow ses:GetAccount too, or send a test message"
 	}
 	return f

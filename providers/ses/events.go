@@ -6,7 +6,9 @@ import (
 
 	"github.com/mailover/mailover/email"
 	"github.com/mailover/mailover/providers"
+	"github.com/mailover/mailover/providers/internal/adapt"
 	"github.com/mailover/mailover/providers/internal/eventread"
+	"github.com/mailover/mailover/providers/internal/replytext"
 )
 
 // untried has the subtypes of a bounce for which SES never tried to deliver.
@@ -29,7 +31,7 @@ func readEvents(message []byte) (providers.Events, error) {
 				e.Recipient = address.Email
 			}
 			e.At = cmp.Or(e.At, mail.Time("timestamp"))
-			e.AttemptID = cmp.Or(mail.Object("tags").Texts(attemptIDTag)...)
+			e.AttemptID = cmp.Or(mail.Object("tags").Texts(adapt.AttemptIDLabel)...)
 			e.ProviderMessageID, e.HeaderID = mail.Text("messageId"), headerID(mail)
 			if e.AttemptID+e.ProviderMessageID+e.HeaderID != "" {
 				out.Events = append(out.Events, eventread.Tidy(e))
@@ -54,7 +56,7 @@ func readRecord(record eventread.Object, everyone []string) []providers.Event {
 	case "delivery":
 		delivery := record.Object("delivery")
 		said := delivery.Text("smtpResponse")
-		return each(delivery.Texts("recipients"), providers.Event{Type: providers.Delivered, At: delivery.Time("timestamp"), Code: eventread.Code(said), Detail: said})
+		return each(delivery.Texts("recipients"), providers.Event{Type: providers.Delivered, At: delivery.Time("timestamp"), Code: replytext.Code(said), Detail: said})
 	case "deliverydelay":
 		delay := record.Object("deliveryDelay")
 		return listed(delay, "delayedRecipients", providers.Event{Type: providers.Deferred, Detail: delay.Text("delayType")})
@@ -123,7 +125,7 @@ func listed(part eventread.Object, key string, e providers.Event) []providers.Ev
 	var events []providers.Event
 	for _, r := range recipients {
 		own, said := e, r.Text("diagnosticCode")
-		own.Recipient, own.Code, own.Detail = r.Text("emailAddress"), cmp.Or(r.Text("status"), eventread.Code(said)), cmp.Or(said, e.Detail)
+		own.Recipient, own.Code, own.Detail = r.Text("emailAddress"), cmp.Or(r.Text("status"), replytext.Code(said)), cmp.Or(said, e.Detail)
 		events = append(events, own)
 	}
 	return events

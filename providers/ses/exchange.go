@@ -14,11 +14,9 @@ import (
 	smithyhttp "github.com/aws/smithy-go/transport/http"
 
 	"github.com/mailover/mailover/providers"
-	"github.com/mailover/mailover/providers/internal/adapt"
 	"github.com/mailover/mailover/providers/internal/httpcall"
+	"github.com/mailover/mailover/providers/internal/replytext"
 )
-
-const maxDetailBytes = 1000
 
 // exchange is the SDK's HTTP client for one operation. It keeps the response, since
 // the SDK's errors do not say how far a request got.
@@ -65,7 +63,7 @@ func (e *exchange) failure(err error) providers.Result {
 // unsent is the reply for a request that was never made, which in practice means
 // that there were no credentials to sign it with.
 func unsent(err error) providers.Reply {
-	reply := providers.Reply{Outcome: providers.AccountError, Detail: adapt.OneLine("not sent: "+err.Error(), maxDetailBytes)}
+	reply := providers.Reply{Outcome: providers.AccountError, Detail: replytext.Detail("not sent: " + err.Error())}
 	var (
 		process  *processcreds.ProviderError
 		answered *smithyhttp.ResponseError

@@ -38,10 +38,10 @@ var outcomes = map[string]providers.Outcome{
 	"LimitExceeded":              providers.Throttled,
 }
 
-// complaint is an error in AWS's words.
-type complaint struct{ name, message string }
+// refusal is an error in AWS's words.
+type refusal struct{ name, message string }
 
-func readComplaint(resp httpcall.Response) complaint {
+func readRefusal(resp httpcall.Response) refusal {
 	var body struct {
 		Code, Message string
 		Type          string `json:"__type"`
@@ -50,21 +50,21 @@ func readComplaint(resp httpcall.Response) complaint {
 	name, _, _ := strings.Cut(cmp.Or(resp.Header.Get("X-Amzn-ErrorType"), body.Code, body.Type), ":")
 	// A wrong signature is answered with the signed text, which holds the session token.
 	message, _, _ := strings.Cut(body.Message, "The Canonical String")
-	return complaint{name: name[strings.LastIndexByte(name, '#')+1:], message: message}
+	return refusal{name: name[strings.LastIndexByte(name, '#')+1:], message: message}
 }
 
 // kind is the name in the one form that does not vary.
-func (c complaint) kind() string { return strings.TrimSuffix(c.name, "Exception") }
+func (e refusal) kind() string { return strings.TrimSuffix(e.name, "Exception") }
 
 // interpret reads any response but an acceptance.
 func interpret(resp httpcall.Response) providers.Result {
-	c := readComplaint(resp)
-	result := resp.Result(strings.Trim(c.name+": "+c.message, ": "))
-	if outcome, ok := outcomes[c.kind()]; ok && resp.Status/100 == 4 {
+	e := readRefusal(resp)
+	result := resp.Result(strings.Trim(e.name+": "+e.message, ": "))
+	if outcome, ok := outcomes[e.kind()]; ok && resp.Status/100 == 4 {
 		result.Outcome = outcome
 	}
 	if result.Outcome == providers.Throttled && result.RetryAfter == 0 {
-		result.RetryAfter = rest(resp.Header.Get("X-Amz-Retry-After"), strings.ToLower(c.message))
+		result.RetryAfter = rest(resp.Header.Get("X-Amz-Retry-After"), strings.ToLower(e.message))
 	}
 	return result
 }

@@ -69,15 +69,13 @@ func (s *sender) Fit(shape email.Shape) error {
 var errNotASCII = errors.New("cannot carry an address that is not ASCII")
 
 func (s *sender) Send(ctx context.Context, req providers.Request) providers.Result {
-	shape := req.Message.Shape()
-	shape.Recipients = req.Recipients
-	if err := s.Fit(shape); err != nil {
-		return httpcall.Unfit(err)
+	if err := s.Fit(adapt.Shape(req)); err != nil {
+		return adapt.Unfit(err)
 	}
 	input, notes := compose(req)
 	// The header also shows people who do not get this copy.
-	if header, _, _ := bytes.Cut(input.Content.Raw.Data, []byte("\r\n\r\n")); bytes.ContainsFunc(header, notASCII) {
-		return httpcall.Unfit(errNotASCII)
+	if header, _, _ := bytes.Cut(input.Content.Raw.Data, []byte("\r\n\r\n")); !adapt.IsASCII(header) {
+		return adapt.Unfit(errNotASCII)
 	}
 	if s.ConfigurationSet != "" {
 		input.ConfigurationSetName = &s.ConfigurationSet

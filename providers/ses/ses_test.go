@@ -15,6 +15,7 @@ import (
 
 	"github.com/mailover/mailover/email"
 	"github.com/mailover/mailover/providers"
+	"github.com/mailover/mailover/providers/internal/adapt"
 	"github.com/mailover/mailover/providers/internal/httpcall/calltest"
 	"github.com/mailover/mailover/providers/internal/providertest"
 )
@@ -76,7 +77,7 @@ func TestTheMailGoesAsMIMEWithItsOwnEnvelope(t *testing.T) {
 	}
 	calltest.WantJSON(t, call.Body, `{"FromEmailAddress":null,"ReplyToAddresses":null,"ConfigurationSetName":"main",
 		"Destination":{"ToAddresses":["bo@example.com"],"CcAddresses":["cy@example.com"],"BccAddresses":["di@example.com"]},
-		"EmailTags":[{"Name":"mailover_attempt_id","Value":"att_1"},{"Name":"mailover_message_id","Value":"msg_1"},
+		"EmailTags":[{"Name":"mailover_message_id","Value":"msg_1"},{"Name":"mailover_attempt_id","Value":"att_1"},
 			{"Name":"order","Value":"42"},{"Name":"receipt","Value":"true"}]}`)
 	if raw := rawOf(t, call); !bytes.Equal(raw, req.Message.MIME()) {
 		t.Errorf("the MIME is %q", raw)
@@ -85,13 +86,13 @@ func TestTheMailGoesAsMIMEWithItsOwnEnvelope(t *testing.T) {
 
 func TestLabelsThatSESWouldRefuseAreLeftOutAndNoted(t *testing.T) {
 	req := calltest.Request(t)
-	req.Metadata = map[string]string{"a b": "1", "empty": "", attemptIDTag: "forged"}
-	for i := range maxTags {
+	req.Metadata = map[string]string{"a b": "1", "empty": "", adapt.AttemptIDLabel: "forged"}
+	for i := range 50 {
 		req.Tags = append(req.Tags, fmt.Sprint("tag", i))
 	}
 	got, call := send(t, req, accept)
 	calltest.WantNotes(t, got.Notes, "Message-ID", "letters, digits", "each name once", "at most 50")
-	if n := bytes.Count(call.Body, []byte(`"Name"`)); n != maxTags || bytes.Contains(call.Body, []byte("forged")) {
+	if n := bytes.Count(call.Body, []byte(`"Name"`)); n != 50 || bytes.Contains(call.Body, []byte("forged")) {
 		t.Errorf("%d tags in %s", n, call.Body)
 	}
 }

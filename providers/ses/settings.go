@@ -28,7 +28,10 @@ const (
 
 const regionPattern = `[a-z]{2,4}(?:-[a-z]+)+-\d+`
 
-var regionName = regexp.MustCompile(`^` + regionPattern + `$`)
+var (
+	regionName = regexp.MustCompile(`^` + regionPattern + `$`)
+	plainName  = regexp.MustCompile(`^[\w-]+$`)
+)
 
 type options struct {
 	Region           string `yaml:"region"`
@@ -60,11 +63,9 @@ func readOptions(settings providers.Settings) (options, error) {
 	case o.ConfigurationSet != "" && !plainName.MatchString(o.ConfigurationSet):
 		return o, settings.Invalid("configuration_set", "is not a name; use letters, digits, - and _, not the ARN")
 	case o.URL != "":
-		if o.URL, err = httpcall.BaseURL(o.URL); err != nil {
-			return o, settings.Invalid("url", err.Error())
-		}
+		o.URL, err = httpcall.ReadURL(settings, o.URL)
 	}
-	return o, nil
+	return o, err
 }
 
 // awsConfig reads the environment and AWS's own files. Credentials are fetched only

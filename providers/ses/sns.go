@@ -156,11 +156,7 @@ func (p *eventParser) confirm(ctx context.Context, post envelope) error {
 
 // fetch fails with ErrTryLater unless SNS gives an answer that will last.
 func fetch(ctx context.Context, client *httpcall.Client, purpose, address string) (httpcall.Response, error) {
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
-	if err != nil {
-		return httpcall.Response{}, errors.New(purpose + ": the address is malformed")
-	}
-	resp := client.Do(req)
+	resp := client.Call(ctx, http.MethodGet, address, nil, nil)
 	if isTransient(resp.Status) {
 		return resp, fmt.Errorf("%w: %s: %s", providers.ErrTryLater, purpose, resp.Result(fmt.Sprint("SNS answered ", resp.Status)).Detail)
 	}

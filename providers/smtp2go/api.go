@@ -1,7 +1,6 @@
 package smtp2go
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"fmt"
@@ -45,24 +44,24 @@ type api struct {
 }
 
 func newAPI(settings providers.Settings, o apiOptions) (providers.Sender, error) {
-	key := strings.TrimSpace(o.APIKey)
-	if problem := httpcall.KeyProblem(key); problem != "" {
-		return nil, settings.Invalid("api_key", problem+"; set it to an SMTP2GO key alone, starting with api-")
-	}
-	regional, known := regionURLs[strings.ToLower(strings.TrimSpace(o.Region))]
-	if !known {
-		return nil, settings.Invalid("region", "is not a region; use us, eu or au, or leave it out for the nearest")
-	}
-	base, err := httpcall.BaseURL(cmp.Or(o.URL, regional))
+	key, err := httpcall.ReadKey(settings, o.APIKey, "set it to an SMTP2GO key alone, starting with api-")
 	if err != nil {
-		return nil, settings.Invalid("url", err.Error())
+		return nil, err
+	}
+	regional, err := httpcall.ReadRegion(settings, o.Region, regionURLs)
+	if err != nil {
+		return nil, err
+	}
+	base, err := httpcall.ReadURL(settings, cmp.Or(o.URL, regional))
+	if err != nil {
+		return nil, err
 	}
 	base = strings.TrimSuffix(strings.TrimSuffix(base, sendPath), version)
 	return &api{key: key, url: base + version, client: httpcall.NewClient(key)}, nil
 }
 
 func (a *api) Fit(shape email.Shape) error {
-	for _, count := range httpcall.CountByKind(shape.Recipients) {
+	for _, count := range adapt.CountByKind(shape.Recipients) {
 		if count > maxOfEachKind {
 			return fmt.Errorf("takes at most %d recipients in each of To, Cc and Bcc", maxOfEachKind)
 		}
@@ -75,7 +74,7 @@ func (a *api) Fit(shape email.Shape) error {
 	} else if shape.NeedsMIME != "" {
 		return fmt.Errorf("takes MIME only if its To and Cc are exactly its recipients, and the message %s", shape.NeedsMIME)
 	}
-	return cmp.Or(httpcall.FitTo(shape), httpcall.FitFields(shape, adapt.Scope{}))
+	return cmp.Or(adapt.FitTo(shape), adapt.FitFields(shape, adapt.Scope{}))
 }
 
 // goesAsMIME reports whether a copy can take the route for MIME. That has no envelope:
@@ -88,25 +87,15 @@ func goesAsMIME(shape email.Shape) bool {
 func (a *api) Send(ctx context.Context, req providers.Request) providers.Result {
 	d, err := a.compose(req)
 	if err != nil {
-		return httpcall.Unfit(err)
+		return adapt.Unfit(err)
 	}
-	resp, err := a.post(ctx, d.path, d.body)
-	if err != nil {
-		return httpcall.Unfit(err)
-	}
-	result := interpret(resp, req.Recipients)
+	result := interpret(a.post(ctx, d.path, d.body), req.Recipients)
 	result.Notes = d.notes
 	return result
 }
 
-func (a *api) post(ctx context.Context, path string, body []byte) (httpcall.Response, error) {
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, a.url+path, bytes.NewReader(body))
-	if err != nil {
-		return httpcall.Response{}, err
-	}
-	req.Header.Set("X-Smtp2go-Api-Key", a.key)
-	req.Header.Set("Content-Type", "application/json")
-	return a.client.Do(req), nil
+func (a *api) post(ctx context.Context, path string, body []byte) httpcall.Response {
+	return a.client.Call(ctx, http.MethodPost, a.url+path, http.Header{"X-Smtp2go-Api-Key": {a.key}, "Content-Type": {"application/json"}}, body)
 }
 
 func (a *api) Close() error { return a.client.Close() }

@@ -75,7 +75,7 @@ func TestTheKeysOfTheTwoTransportsDoNotMix(t *testing.T) {
 		"{api_key: k, port: 587}":                "port",
 		"{username: u, password: p, region: eu}": "region",
 		"{region: eu}":                           "api_key: is required",
-		"{api_key: k, region: mars}":             "use us, eu or au",
+		"{api_key: k, region: mars}":             "use one of au, eu, us",
 	} {
 		if _, err := New(settings); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", settings, err, want)

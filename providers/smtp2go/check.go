@@ -13,10 +13,7 @@ import (
 
 // Check asks which routes the key may call, as any key can.
 func (a *api) Check(ctx context.Context) providers.Finding {
-	resp, err := a.post(ctx, "/api_keys/permissions", []byte("{}"))
-	if err != nil {
-		return providers.Finding{Verdict: providers.Broken, Detail: err.Error(), Remedy: "check url"}
-	}
+	resp := a.post(ctx, "/api_keys/permissions", []byte("{}"))
 	var permitted struct{ Data []string }
 	if resp.Status != http.StatusOK || json.Unmarshal(resp.Body, &permitted) != nil || permitted.Data == nil {
 		return httpcall.FailedCheck(interpret(resp, nil).Reply, "make a key under API Keys in SMTP2GO's dashboard, and set api_key to it")
@@ -51,6 +48,6 @@ func (a *api) allowanceSpent(ctx context.Context) bool {
 			Remaining *int `json:"cycle_remaining"`
 		}
 	}
-	resp, err := a.post(ctx, cyclePath, []byte("{}"))
-	return err == nil && json.Unmarshal(resp.Body, &cycle) == nil && cycle.Data.Remaining != nil && *cycle.Data.Remaining <= 0
+	resp := a.post(ctx, cyclePath, []byte("{}"))
+	return json.Unmarshal(resp.Body, &cycle) == nil && cycle.Data.Remaining != nil && *cycle.Data.Remaining <= 0
 }

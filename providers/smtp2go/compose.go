@@ -15,7 +15,7 @@ import (
 type draft struct {
 	path  string
 	body  []byte
-	notes httpcall.Notes
+	notes adapt.Notes
 }
 
 // Both requests state FastAccept, and as false: with it, SMTP2GO gives an id even
@@ -52,17 +52,15 @@ type file struct {
 }
 
 func (a *api) compose(req providers.Request) (d draft, err error) {
-	shape := req.Message.Shape()
-	shape.Recipients = req.Recipients
-	if goesAsMIME(shape) {
+	if shape := adapt.Shape(req); goesAsMIME(shape) {
 		if err := a.Fit(shape); err != nil {
 			return d, err
 		}
 		d.path, d.notes = mimePath, adapt.Scope{}.Notes(req.Message)
-		d.body, err = httpcall.JSON(d.mime(req.Message))
+		d.body, err = httpcall.JSON(mimeRequest{MIME: d.notes.MIME(req.Message, true)})
 		return d, err
 	}
-	if req, d.notes, err = httpcall.Prepare(a, adapt.Scope{}, req); err != nil {
+	if req, d.notes, err = adapt.Prepare(a, adapt.Scope{}, req); err != nil {
 		return d, err
 	}
 	d.path = sendPath
@@ -70,32 +68,21 @@ func (a *api) compose(req providers.Request) (d draft, err error) {
 	return d, err
 }
 
-func (d *draft) mime(m *email.Message) mimeRequest {
-	data, recoded := m.MIMEFor(true)
-	if recoded {
-		d.notes.Add("a part with long lines or bytes that SMTP cannot carry got a new transfer encoding")
-	}
-	if email.Fold(m.Raw.Sender) != email.Fold(m.From.Email) {
-		d.notes.Add("the envelope sender was not kept: bounces go to the provider")
-	}
-	return mimeRequest{MIME: data}
-}
-
 func (d *draft) fields(req providers.Request) fieldsRequest {
 	m := req.Message
 	lists := d.notes.RecipientsWithTo(req, "SMTP2GO")
 	r := fieldsRequest{
 		Sender: m.From.String(),
-		To:     httpcall.Mailboxes(lists[email.To]),
-		Cc:     httpcall.Mailboxes(lists[email.Cc]),
-		Bcc:    httpcall.Mailboxes(lists[email.Bcc]),
+		To:     adapt.Mailboxes(lists[email.To]),
+		Cc:     adapt.Mailboxes(lists[email.Cc]),
+		Bcc:    adapt.Mailboxes(lists[email.Bcc]),
 		HTML:   m.HTML,
 	}
 	r.Subject, r.Text = d.notes.Required(m)
 
-	headers := httpcall.Headers(m)
+	headers := adapt.Headers(m)
 	if len(m.ReplyTo) > 0 {
-		headers["Reply-To"] = strings.Join(httpcall.Mailboxes(m.ReplyTo), ", ")
+		headers["Reply-To"] = strings.Join(adapt.Mailboxes(m.ReplyTo), ", ")
 	}
 	for _, name := range slices.Sorted(maps.Keys(headers)) {
 		r.Headers = append(r.Headers, header{name, headers[name]})

@@ -14,6 +14,7 @@ import (
 
 	"github.com/mailover/mailover/providers"
 	"github.com/mailover/mailover/providers/internal/eventread"
+	"github.com/mailover/mailover/providers/internal/replytext"
 )
 
 // maxRecipients bounds the events that one payload can become.
@@ -91,7 +92,7 @@ func readEvents(o eventread.Object) []providers.Event {
 	if auth := o.Text("auth"); auth != "" {
 		e.Detail = strings.ReplaceAll(said, auth, "[secret]")
 	}
-	e.Code = eventread.Code(e.Detail)
+	e.Code = replytext.Code(e.Detail)
 	switch e.Type {
 	case "":
 		return nil

@@ -4,7 +4,7 @@ import (
 	"regexp"
 
 	"github.com/mailover/mailover/providers"
-	"github.com/mailover/mailover/providers/internal/eventread"
+	"github.com/mailover/mailover/providers/internal/replytext"
 )
 
 // A reject has no code, so its words must tell a suppressed recipient from trouble
@@ -26,7 +26,7 @@ var (
 // lists nobody. As a drop by policy it would fail over, perhaps to someone who
 // asked for no more; with a recipient's cause it might silence someone innocent.
 func readReject(text string) (providers.EventType, providers.Cause) {
-	words := eventread.Words(text)
+	words := replytext.Words(text)
 	var causes []providers.Cause
 	for cause, pattern := range rejectWords {
 		if pattern.MatchString(words) {

@@ -11,6 +11,7 @@ import (
 	"github.com/mailover/mailover/email"
 	"github.com/mailover/mailover/providers"
 	"github.com/mailover/mailover/providers/internal/httpcall"
+	"github.com/mailover/mailover/providers/internal/replytext"
 	"github.com/mailover/mailover/providers/internal/smtpcall"
 )
 
@@ -109,8 +110,8 @@ func judgeRefusal(resp httpcall.Response, result *providers.Result, failures []s
 
 // reject leaves the result as it is unless the words show whom they are about.
 func reject(resp httpcall.Response, result *providers.Result, words string, recipients []email.Recipient) {
-	quoted, _ := httpcall.SplitAddresses(words)
-	for _, address := range httpcall.Blamed(quoted, recipients) {
+	quoted, _ := replytext.SplitAddresses(words)
+	for _, address := range replytext.Blamed(quoted, recipients) {
 		resp.Reject(result, address, words)
 	}
 }

@@ -6,15 +6,10 @@ import (
 	"strings"
 
 	"github.com/mailover/mailover/providers"
+	"github.com/mailover/mailover/providers/internal/replytext"
 )
 
 var (
-	addresses = regexp.MustCompile(`\S*(@|://)\S*`)
-	// A status is picked out of whole runs of numbers, since an IP address can hold one.
-	dottedNumbers = regexp.MustCompile(`\d+(\.\d+)+`)
-	enhancedCode  = regexp.MustCompile(`^[245]\.\d{1,3}\.\d{1,3}$`)
-	replyCode     = regexp.MustCompile(`^(?:smtp; ?)?([245]\d\d)(?:[ :-]|$)`)
-
 	fullWords   = regexp.MustCompile(`quota|(box|folder|account|disk) (is )?full|out of storage|storage (allocation|space|limit)|insufficient .*(storage|space)`)
 	policyWords = regexp.MustCompile(`spam|\bblock|(black|deny|gr[ae]y) ?list|\b(rbl|dnsbl|spf|dkim|dmarc|rate)\b|polic(y|ies)|reputation|` +
 		`unsolicited|virus|banned|\bcontent\b|\bsender\b|relaying|relay (access|denied|not)|(to|not) relay|authenticat|too (big|large|many)|\bsize\b|try again later|temporar`)
@@ -27,36 +22,13 @@ var mayBeAddress = []string{
 	"5.0.0", "5.1.0", "5.2.0", "5.3.0", "5.4.1", "5.4.4", "5.4.310", "5.5.0",
 }
 
-// Words returns a text in lower case, less addresses and links, which could spell anything.
-func Words(text string) string { return addresses.ReplaceAllString(strings.ToLower(text), "") }
-
-// Code returns the enhanced code in a server's reply, or else its reply code, if any.
-func Code(reply string) string {
-	words := Words(reply)
-	if codes := enhancedCodes(words); len(codes) > 0 {
-		return codes[0]
-	}
-	return basicCode(words)
-}
-
-func enhancedCodes(words string) []string {
-	return slices.DeleteFunc(dottedNumbers.FindAllString(words, -1), func(run string) bool { return !enhancedCode.MatchString(run) })
-}
-
-func basicCode(words string) string {
-	if match := replyCode.FindStringSubmatch(words); match != nil {
-		return match[1]
-	}
-	return ""
-}
-
 // BounceCause says why mail bounced, given whether the provider calls the bounce
 // hard, and the receiving server's code and reply. Providers call most refusals
 // hard, and CauseAddress silences an address for good, so it is given only when
 // nothing in the reply speaks against it.
 func BounceCause(hard bool, code, reply string) providers.Cause {
-	words := Words(reply)
-	codes := append(enhancedCodes(code+" "+words), basicCode(code), basicCode(words))
+	words := replytext.Words(reply)
+	codes := append(replytext.Codes(code), replytext.Codes(reply)...)
 	full := func(c string) bool { return strings.HasSuffix(c, ".2.2") }
 	innocent := func(c string) bool {
 		return strings.HasPrefix(c, "4") || c == "552" || strings.HasPrefix(c, "5.") && !slices.Contains(mayBeAddress, c)

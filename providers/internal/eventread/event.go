@@ -5,21 +5,20 @@ import (
 	"strings"
 
 	"github.com/mailover/mailover/providers"
-	"github.com/mailover/mailover/providers/internal/adapt"
+	"github.com/mailover/mailover/providers/internal/replytext"
 )
 
 const (
-	maxCodeBytes   = 16
-	maxDetailBytes = 1000
+	maxCodeBytes = 16
 	// maxNameBytes is more than any address or id of ours, so one that is cut fits nothing.
 	maxNameBytes = 1000
 )
 
 // Tidy makes each of an event's texts one short, printable line.
 func Tidy(e providers.Event) providers.Event {
-	e.Code, e.Detail = adapt.OneLine(e.Code, maxCodeBytes), adapt.OneLine(e.Detail, maxDetailBytes)
+	e.Code, e.Detail = replytext.OneLine(e.Code, maxCodeBytes), replytext.Detail(e.Detail)
 	for _, name := range []*string{&e.Recipient, &e.AttemptID, &e.ProviderMessageID, &e.HeaderID} {
-		*name = adapt.OneLine(strings.Trim(*name, "<> "), maxNameBytes)
+		*name = replytext.OneLine(strings.Trim(*name, "<> "), maxNameBytes)
 	}
 	return e
 }

@@ -1,15 +1,16 @@
-// Package httpcall is what the HTTP adapters share: a client that makes one
-// call and knows whether the provider can have received it, the usual meaning
-// of each status, and the notes on what an API made of fields cannot carry.
+// Package httpcall makes an adapter's HTTP calls. It knows whether the provider can
+// have received a request, and what each status means at most providers.
 //
 // The client follows no redirect, and a provider never receives the whole of a
 // POST twice.
 package httpcall
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"io"
+	"maps"
 	"net"
 	"net/http"
 	"net/http/httptrace"
@@ -18,6 +19,8 @@ import (
 	"time"
 
 	"golang.org/x/net/http/httpproxy"
+
+	"github.com/mailover/mailover/providers"
 )
 
 const (
@@ -76,6 +79,16 @@ func refusedTunnel(_ context.Context, _ *url.URL, _ *http.Request, reply *http.R
 		return nil
 	}
 	return fmt.Errorf("the proxy answered %s", reply.Status)
+}
+
+// Call is Do for a request that no SDK has built. The header is not changed.
+func (c *Client) Call(ctx context.Context, method, url string, header http.Header, body []byte) Response {
+	req, err := http.NewRequestWithContext(ctx, method, url, bytes.NewReader(body))
+	if err != nil { // its text would quote the address
+		return Response{failure: providers.Reply{Outcome: providers.AccountError, Detail: "the address is malformed, check url"}}
+	}
+	maps.Copy(req.Header, header)
+	return c.Do(req)
 }
 
 // Do makes one call, which ends when the request's context does. The request

@@ -6,7 +6,7 @@ import (
 	"net"
 
 	"github.com/mailover/mailover/providers"
-	"github.com/mailover/mailover/providers/internal/adapt"
+	"github.com/mailover/mailover/providers/internal/replytext"
 )
 
 // describe says what a call that got no reply proved, and what broke.
@@ -28,5 +28,5 @@ func describe(ctx context.Context, err error, s state) providers.Reply {
 	case errors.As(err, &op) && op.Op == "proxyconnect":
 		stage = "connect to proxy"
 	}
-	return providers.Reply{Outcome: outcome, Detail: stage + ": " + adapt.Cause(err)}
+	return providers.Reply{Outcome: outcome, Detail: stage + ": " + replytext.OfError(err)}
 }

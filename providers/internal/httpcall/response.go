@@ -10,15 +10,10 @@ import (
 	"time"
 
 	"github.com/mailover/mailover/providers"
-	"github.com/mailover/mailover/providers/internal/adapt"
+	"github.com/mailover/mailover/providers/internal/replytext"
 )
 
-const (
-	maxDetailBytes = 1000
-	maxWait        = 24 * time.Hour
-	// A shorter secret is a placeholder, and would match inside ordinary words.
-	minSecretBytes = 8
-)
+const maxWait = 24 * time.Hour
 
 // Response is how a call ended.
 type Response struct {
@@ -37,7 +32,7 @@ type Response struct {
 // adapter understood of the body; if empty, the body itself is the Detail.
 func (r Response) Result(words string) providers.Result {
 	if r.Status == 0 {
-		return providers.Result{Reply: providers.Reply{Outcome: r.failure.Outcome, Detail: r.tidy(r.failure.Detail)}}
+		return providers.Result{Reply: providers.Reply{Outcome: r.failure.Outcome, Detail: replytext.Detail(r.failure.Detail, r.secrets...)}}
 	}
 	if words == "" {
 		words = cmp.Or(strings.TrimSpace(string(r.Body)), http.StatusText(r.Status))
@@ -55,7 +50,7 @@ func (r Response) Result(words string) providers.Result {
 // Reply pairs the status with an outcome of the adapter's choosing, and with
 // the provider's words made fit for a log.
 func (r Response) Reply(outcome providers.Outcome, words string) providers.Reply {
-	return providers.Reply{Outcome: outcome, Code: strconv.Itoa(r.Status), Detail: r.tidy(words)}
+	return providers.Reply{Outcome: outcome, Code: strconv.Itoa(r.Status), Detail: replytext.Detail(words, r.secrets...)}
 }
 
 // Hiding returns r with one more secret to keep out of every Detail, such as a token
@@ -91,16 +86,6 @@ func outcomeOf(status int) providers.Outcome {
 		return providers.Unfit
 	}
 	return providers.Unknown
-}
-
-// tidy makes text one short, printable line that holds no secret.
-func (r Response) tidy(text string) string {
-	for _, secret := range r.secrets {
-		if len(secret) >= minSecretBytes {
-			text = strings.ReplaceAll(text, secret, "[secret]")
-		}
-	}
-	return adapt.OneLine(text, maxDetailBytes)
 }
 
 // retryAfter reads seconds or a date (RFC 9110, section 10.2.3).

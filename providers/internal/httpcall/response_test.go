@@ -11,6 +11,7 @@ import (
 
 	"github.com/mailover/mailover/providers"
 	"github.com/mailover/mailover/providers/internal/httpcall/calltest"
+	"github.com/mailover/mailover/providers/internal/replytext"
 )
 
 func TestEachStatusHasItsUsualOutcome(t *testing.T) {
@@ -68,10 +69,10 @@ func TestDetailIsOnePrintableLineWithoutTheSecret(t *testing.T) {
 }
 
 func TestCuttingADetailSplitsNoSecretOrCharacter(t *testing.T) {
-	for pad := maxDetailBytes - len(secret); pad < maxDetailBytes; pad++ {
+	for pad := replytext.MaxBytes - len(secret); pad < replytext.MaxBytes; pad++ {
 		resp := Response{Status: http.StatusUnauthorized, secrets: []string{secret}}
 		got := resp.Result(strings.Repeat("x", pad) + secret + "日本語").Detail
-		if strings.Contains(got, "SG") || !utf8.ValidString(got) || len(got) > maxDetailBytes+len("…") {
+		if strings.Contains(got, "SG") || !utf8.ValidString(got) || len(got) > replytext.MaxBytes+len("…") {
 			t.Errorf("detail of %d bytes ends in %q", len(got), got[pad:])
 		}
 	}

@@ -14,13 +14,11 @@ import (
 	"time"
 
 	"github.com/wneessen/go-mail/smtp"
+
+	"github.com/mailover/mailover/providers/internal/replytext"
 )
 
-const (
-	quitWithin = 100 * time.Millisecond
-	// A shorter password would match inside ordinary words.
-	minSecretBytes = 4
-)
+const quitWithin = 100 * time.Millisecond
 
 var (
 	errNoStartTLS = errors.New("the server does not offer STARTTLS; check port and tls")
@@ -121,12 +119,7 @@ func (c *conn) login(o *options) error {
 // redact removes the password, in each form in which a server has heard it.
 func (o *options) redact(text string) string {
 	encode := func(s string) string { return base64.StdEncoding.EncodeToString([]byte(s)) }
-	for _, secret := range []string{encode("\x00" + o.Username + "\x00" + o.Password), encode(o.Password), o.Password} {
-		if len(secret) >= minSecretBytes {
-			text = strings.ReplaceAll(text, secret, "[secret]")
-		}
-	}
-	return text
+	return replytext.Redact(text, encode("\x00"+o.Username+"\x00"+o.Password), encode(o.Password), o.Password)
 }
 
 // ownAddress is the greeting of a client that has no public name (RFC 5321, 4.1.4).

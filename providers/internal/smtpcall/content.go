@@ -2,9 +2,7 @@ package smtpcall
 
 import (
 	"bytes"
-	"slices"
 	"strings"
-	"unicode"
 
 	"github.com/mailover/mailover/email"
 	"github.com/mailover/mailover/providers/internal/adapt"
@@ -24,11 +22,7 @@ type content struct {
 func newContent(m *email.Message, eightBit bool) content {
 	data, recoded := m.MIMEFor(eightBit)
 	header, body, _ := bytes.Cut(data, []byte("\r\n\r\n"))
-	return content{data: data, utf8: hasHighBit(header), eightBit: m.Raw != nil && hasHighBit(body), recoded: recoded}
-}
-
-func hasHighBit(data []byte) bool {
-	return slices.ContainsFunc(data, func(b byte) bool { return b > unicode.MaxASCII })
+	return content{data: data, utf8: !adapt.IsASCII(header), eightBit: m.Raw != nil && !adapt.IsASCII(body), recoded: recoded}
 }
 
 // reversePath keeps the envelope sender that a message came with, even the null

@@ -6,7 +6,7 @@ import (
 	"strconv"
 
 	"github.com/mailover/mailover/providers"
-	"github.com/mailover/mailover/providers/internal/adapt"
+	"github.com/mailover/mailover/providers/internal/replytext"
 )
 
 const maxDetailBytes = 4000
@@ -49,7 +49,7 @@ func whatBroke(ctx context.Context, err error) string {
 	case ctx.Err() != nil:
 		return "canceled"
 	}
-	return adapt.Cause(err)
+	return replytext.OfError(err)
 }
 
-func oneLine(text string) string { return adapt.OneLine(text, maxDetailBytes) }
+func oneLine(text string) string { return replytext.OneLine(text, maxDetailBytes) }

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/mailover/mailover/providers"
-	"github.com/mailover/mailover/providers/internal/eventread"
+	"github.com/mailover/mailover/providers/internal/replytext"
 )
 
 var (
@@ -18,8 +18,8 @@ var (
 // own. One with no code counts as permanent. The text does not say which command
 // was refused, so it is Rejected only if it speaks of a recipient.
 func Quoted(text string) providers.Outcome {
-	r := reply{code: 550, text: text, words: eventread.Words(oneLine(text))}
-	if class, status, enhanced := strings.Cut(eventread.Code(text), "."); enhanced && class != "2" {
+	r := reply{code: 550, text: text, words: replytext.Words(oneLine(text))}
+	if class, status, enhanced := strings.Cut(replytext.Code(text), "."); enhanced && class != "2" {
 		r.code, _ = strconv.Atoi(class + "50")
 		r.status = status
 	}

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/mailover/mailover/providers"
+	"github.com/mailover/mailover/providers/internal/replytext"
 )
 
 // Codes alone do not tell a bad account from a bad message, so the words count too.
@@ -25,7 +26,6 @@ var (
 	staleWords = regexp.MustCompile(`timeout|timed out|\bidle\b|(this|one|per) (connection|session)`)
 
 	enhancedCode = regexp.MustCompile(`^#?[245]\.(\d{1,3}\.\d{1,3})\b`)
-	addresses    = regexp.MustCompile(`\S*(@|://)\S*`)
 
 	// The forms of Exim and SMTP2GO, Postfix and SendGrid, Amazon SES, and Sendmail.
 	messageIDs = regexp.MustCompile(`(?i)(?:\bid=|queued as )<?([^\s<>,;()]+)|^ok ([0-9a-f-]{32,})$|^2\.0\.0 (\w+) message accepted`)
@@ -54,7 +54,7 @@ func replyIn(err error) (reply, bool) {
 	if !ok {
 		return reply{}, false
 	}
-	r := reply{code: said.Code, text: said.Msg, words: addresses.ReplaceAllString(strings.ToLower(oneLine(said.Msg)), "")}
+	r := reply{code: said.Code, text: said.Msg, words: replytext.Words(oneLine(said.Msg))}
 	if match := enhancedCode.FindStringSubmatch(r.words); match != nil {
 		r.status = match[1]
 	}

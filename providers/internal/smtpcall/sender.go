@@ -14,6 +14,7 @@ import (
 
 	"github.com/mailover/mailover/email"
 	"github.com/mailover/mailover/providers"
+	"github.com/mailover/mailover/providers/internal/adapt"
 )
 
 // Sender implements providers.Sender, providers.Sizer, providers.Checker and io.Closer.
@@ -57,7 +58,7 @@ func (s *Sender) Close() error {
 func (s *Sender) Send(ctx context.Context, req providers.Request) providers.Result {
 	scope := s.scope(req.Message.Raw != nil)
 	if err := scope.Fit(email.Shape{Pins: req.Message.Pins()}); err != nil {
-		return providers.Result{Reply: providers.Reply{Outcome: providers.Unfit, Detail: err.Error()}}
+		return adapt.Unfit(err)
 	}
 	call := newCall(req, scope.Notes(req.Message))
 	for len(call.pending) > 0 {
@@ -173,7 +174,7 @@ func (c *call) result() providers.Result {
 		result.ProviderMessageID = messageID(result.Detail)
 	}
 	if c.content.recoded {
-		result.Notes = append(result.Notes, "a part with long lines or bytes that the server cannot take got a new transfer encoding")
+		result.Notes = append(result.Notes, adapt.Recoded)
 	}
 	if len(c.accepted) > 1 {
 		result.Notes = append(result.Notes, fmt.Sprintf("sent in %d transactions, because the server limits the recipients of each", len(c.accepted)))

@@ -1,4 +1,4 @@
-package httpcall
+package replytext
 
 import (
 	"regexp"
@@ -40,7 +40,7 @@ func SplitAddresses(words string) (quoted []string, rest string) {
 	return quoted, addressLike.ReplaceAllString(words, "")
 }
 
-// Blamed returns the recipients meant by a complaint about a recipient's
+// Blamed returns the recipients meant by a refusal about a recipient's
 // address: those it quotes, or the only one if it quotes nobody. Rejection is
 // final, so it makes no other guess.
 func Blamed(quoted []string, recipients []email.Recipient) []string {

@@ -1,4 +1,3 @@
-// Package adapt holds what every adapter shares, whether it speaks HTTP or SMTP.
 package adapt
 
 import (
@@ -38,8 +37,8 @@ func (s Scope) Fit(shape email.Shape) error {
 
 // Notes returns the notes that an attempt at m starts with: what was changed on
 // its arrival, and each setting outside s.
-func (s Scope) Notes(m *email.Message) []string {
-	var notes []string
+func (s Scope) Notes(m *email.Message) Notes {
+	var notes Notes
 	if m.Raw != nil {
 		notes = slices.Clone(m.Raw.Notes)
 	}

@@ -1,4 +1,4 @@
-package httpcall
+package adapt
 
 import (
 	"bytes"
@@ -12,9 +12,8 @@ import (
 	"github.com/mailover/mailover/providers"
 )
 
-// Notes collects what a provider that takes fields, not MIME, could not carry
-// as it was written. Its methods each convert one part of a message and note
-// the loss.
+// Notes collects what a provider could not carry as it was written. Its methods
+// each convert one part of a message and note the loss.
 //
 // Notes outlive a message's content, so they quote no address, name or text.
 type Notes []string

@@ -1,25 +1,41 @@
-package adapt
+// Package replytext reads the free text in which providers and mail servers answer,
+// and makes it fit for a log: one bounded, printable line that holds no secret.
+package replytext
 
 import (
 	"errors"
 	"io"
 	"net"
-	"net/netip"
 	"strings"
 	"syscall"
 	"unicode"
 )
 
-// IsLoopback reports whether host is this machine, so that credentials may go
-// to it unencrypted.
-func IsLoopback(host string) bool {
-	ip, _ := netip.ParseAddr(host)
-	return ip.IsLoopback() || strings.EqualFold(host, "localhost")
+const (
+	// MaxBytes is the usual bound on a Detail.
+	MaxBytes = 1000
+	// A shorter secret would match inside ordinary words.
+	minSecretBytes = 4
+)
+
+// Detail is OneLine at the usual bound, less the secrets.
+func Detail(text string, secrets ...string) string {
+	return OneLine(Redact(text, secrets...), MaxBytes)
 }
 
-// Cause says what broke, without the socket addresses and system calls that
+// Redact puts a mark in place of each secret.
+func Redact(text string, secrets ...string) string {
+	for _, secret := range secrets {
+		if len(secret) >= minSecretBytes {
+			text = strings.ReplaceAll(text, secret, "[secret]")
+		}
+	}
+	return text
+}
+
+// OfError says what broke, without the socket addresses and system calls that
 // wrap an error.
-func Cause(err error) string {
+func OfError(err error) string {
 	var (
 		dns   *net.DNSError
 		errno syscall.Errno

@@ -1,4 +1,6 @@
-package httpcall
+// Package adapt fits a message to a provider, with no I/O: it says why one cannot be
+// carried, or makes the changes that let it, and notes each that a reader could notice.
+package adapt
 
 import (
 	"errors"
@@ -7,12 +9,18 @@ import (
 
 	"github.com/mailover/mailover/email"
 	"github.com/mailover/mailover/providers"
-	"github.com/mailover/mailover/providers/internal/adapt"
 )
+
+// Shape describes a request's message, with the recipients of this copy.
+func Shape(req providers.Request) email.Shape {
+	shape := req.Message.Shape()
+	shape.Recipients = req.Recipients
+	return shape
+}
 
 // FitFields returns why a provider that takes fields, ASCII addresses and the
 // settings in scope cannot carry a message, or nil.
-func FitFields(shape email.Shape, scope adapt.Scope) error {
+func FitFields(shape email.Shape, scope Scope) error {
 	if err := scope.Fit(shape); err != nil {
 		return err
 	}
@@ -33,10 +41,8 @@ func FitFields(shape email.Shape, scope adapt.Scope) error {
 
 // Prepare checks that a request fits the sender, and returns it with its
 // message as fields, and the notes so far.
-func Prepare(sender providers.Sender, scope adapt.Scope, req providers.Request) (providers.Request, Notes, error) {
-	shape := req.Message.Shape()
-	shape.Recipients = req.Recipients
-	if err := sender.Fit(shape); err != nil {
+func Prepare(sender providers.Sender, scope Scope, req providers.Request) (providers.Request, Notes, error) {
+	if err := sender.Fit(Shape(req)); err != nil {
 		return req, nil, err
 	}
 	fields, losses, err := req.Message.Convert()
