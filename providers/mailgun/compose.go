@@ -31,6 +31,14 @@ type form struct {
 
 func (f *form) add(name, value string) { f.fields = append(f.fields, [2]string{name, value}) }
 
+func (f *form) addSwitch(name string, on bool) {
+	if on {
+		f.add(name, "yes")
+	} else {
+		f.add(name, "no")
+	}
+}
+
 // encode ignores errors, since writing to memory has none.
 func (f *form) encode() (contentType string, body []byte) {
 	var buf bytes.Buffer
@@ -60,13 +68,9 @@ func compose(req providers.Request, o options) (form, adapt.Notes) {
 	}
 
 	// Left unsaid, these would follow the domain's settings.
-	tracking := "no"
-	if o.Tracking {
-		tracking = "yes"
-	}
-	for _, name := range []string{"o:tracking", "o:tracking-clicks", "o:tracking-opens"} {
-		f.add(name, tracking)
-	}
+	f.addSwitch("o:tracking", o.ClickTracking || o.OpenTracking)
+	f.addSwitch("o:tracking-clicks", o.ClickTracking)
+	f.addSwitch("o:tracking-opens", o.OpenTracking)
 	if o.IPPool != "" {
 		f.add("o:sending-ip-pool", o.IPPool)
 	}

@@ -30,12 +30,13 @@ const (
 var regionURLs = map[string]string{"": "https://api.mailgun.net", "us": "https://api.mailgun.net", "eu": "https://api.eu.mailgun.net"}
 
 type options struct {
-	APIKey   string `yaml:"api_key"`
-	Domain   string `yaml:"domain"`
-	Region   string `yaml:"region"`
-	URL      string `yaml:"url"`
-	Tracking bool   `yaml:"tracking"`
-	IPPool   string `yaml:"ip_pool"`
+	APIKey        string `yaml:"api_key"`
+	Domain        string `yaml:"domain"`
+	Region        string `yaml:"region"`
+	URL           string `yaml:"url"`
+	ClickTracking bool   `yaml:"click_tracking"`
+	OpenTracking  bool   `yaml:"open_tracking"`
+	IPPool        string `yaml:"ip_pool"`
 }
 
 type sender struct {

@@ -79,13 +79,14 @@ func TestTheRequestHasTheEnvelopeTheMailAndOurIDs(t *testing.T) {
 func TestSettingsAreReadAsPeopleWriteThem(t *testing.T) {
 	for _, suffix := range []string{"", "/", "/v3", "/v3/mg.example.com/messages"} {
 		server := calltest.Serve(t, accept)
-		s := openWith(t, `{api_key: " `+key+`\n", domain: " MG.Bücher.example ", tracking: true, ip_pool: p1, url: "`+server.URL+suffix+`"}`)
+		s := openWith(t, `{api_key: " `+key+`\n", domain: " MG.Bücher.example ", open_tracking: true, ip_pool: p1, url: "`+server.URL+suffix+`"}`)
 		s.Send(t.Context(), calltest.Request(t))
 		call := server.Only(t)
 		if user, password, _ := call.BasicAuth(); user != "api" || password != key || call.RequestURI != "/v3/mg.xn--bcher-kva.example/messages.mime" {
 			t.Errorf("request = %s %v", call.RequestURI, call.Header)
 		}
-		if fields, _ := formOf(t, call); fields.Get("o:tracking-opens") != "yes" || fields.Get("o:sending-ip-pool") != "p1" {
+		if fields, _ := formOf(t, call); fields.Get("o:tracking") != "yes" || fields.Get("o:tracking-opens") != "yes" ||
+			fields.Get("o:tracking-clicks") != "no" || fields.Get("o:sending-ip-pool") != "p1" {
 			t.Errorf("fields = %v", fields)
 		}
 	}

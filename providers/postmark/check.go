@@ -33,10 +33,10 @@ func (s *sender) Check(ctx context.Context) providers.Finding {
 		}
 	case server.ID == 0 && server.DeliveryType == "":
 		return providers.Finding{Detail: "the reply does not describe a Postmark server", Remedy: "check url"}
-	case server.TrackOpens && !s.options.Tracking:
+	case server.TrackOpens && !s.options.OpenTracking:
 		return providers.Finding{
 			Verdict: providers.Working, Detail: "the token is good, but the server tracks opens whatever a message asks",
-			Remedy: "turn off open tracking in the server's settings, or set tracking to true",
+			Remedy: "turn off open tracking in the server's settings, or set open_tracking to true",
 		}
 	}
 	return providers.Finding{Verdict: providers.Working, Detail: "the token is good and the server is live"}

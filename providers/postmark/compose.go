@@ -48,10 +48,10 @@ func compose(req providers.Request, o options, notes *adapt.Notes) request {
 		To: joined(lists[email.To]), Cc: joined(lists[email.Cc]), Bcc: joined(lists[email.Bcc]),
 		HTMLBody: m.HTML, Headers: headers(m),
 		Tag: tag(req.Tags, notes), Metadata: metadata(req, notes),
-		MessageStream: o.MessageStream, TrackOpens: o.Tracking, TrackLinks: "None",
+		MessageStream: o.MessageStream, TrackOpens: o.OpenTracking, TrackLinks: "None",
 	}
 	r.Subject, r.TextBody = notes.Required(m)
-	if o.Tracking {
+	if o.ClickTracking {
 		r.TrackLinks = "HtmlAndText"
 	}
 	for _, a := range notes.Files(m) {

@@ -35,7 +35,8 @@ type options struct {
 	APIKey        string `yaml:"api_key"`
 	URL           string `yaml:"url"`
 	MessageStream string `yaml:"message_stream"`
-	Tracking      bool   `yaml:"tracking"`
+	ClickTracking bool   `yaml:"click_tracking"`
+	OpenTracking  bool   `yaml:"open_tracking"`
 }
 
 type sender struct {

@@ -65,14 +65,17 @@ func TestTheRequestIsInPostmarksTerms(t *testing.T) {
 func TestSettingsAreReadAsPeopleWriteThem(t *testing.T) {
 	for _, suffix := range []string{"", "/", sendPath} {
 		server := calltest.Serve(t, accept)
-		s := openWith(t, `{api_key: " `+key+`\n", message_stream: " news", tracking: true, url: "`+server.URL+suffix+`"}`)
+		s := openWith(t, `{api_key: " `+key+`\n", message_stream: " news", click_tracking: true, url: "`+server.URL+suffix+`"}`)
 		s.Send(t.Context(), calltest.Request(t))
 		call := server.Only(t)
 		if call.RequestURI != "/email" || call.Header.Get("X-Postmark-Server-Token") != key {
 			t.Errorf("request = %s %v", call.RequestURI, call.Header)
 		}
-		calltest.WantJSON(t, call.Body, `{"MessageStream": "news", "TrackOpens": true, "TrackLinks": "HtmlAndText"}`)
+		calltest.WantJSON(t, call.Body, `{"MessageStream": "news", "TrackOpens": false, "TrackLinks": "HtmlAndText"}`)
 	}
+	server := calltest.Serve(t, accept)
+	openWith(t, `{api_key: `+key+`, open_tracking: true, url: "`+server.URL+`"}`).Send(t.Context(), calltest.Request(t))
+	calltest.WantJSON(t, server.Only(t).Body, `{"TrackOpens": true, "TrackLinks": "None"}`)
 	if got := openWith(t, "api_key: "+key).options.URL; got != "https://api.postmarkapp.com" {
 		t.Errorf("the default url is %q", got)
 	}

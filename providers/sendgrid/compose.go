@@ -45,6 +45,7 @@ func compose(req providers.Request, notes adapt.Notes, o options) (*draft, error
 		Headers:          adapt.Headers(m),
 		Categories:       d.notes.Tags(req.Tags, maxCategories, maxCategoryBytes),
 		CustomArgs:       map[string]string{},
+		IPPoolID:         o.IPPool,
 		// Left unsaid, these would follow the account's settings.
 		TrackingSettings: &mail.TrackingSettings{
 			ClickTracking: &mail.ClickTrackingSetting{Enable: &o.ClickTracking, EnableText: &o.ClickTracking},

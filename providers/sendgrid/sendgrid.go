@@ -22,16 +22,19 @@ import (
 )
 
 const (
-	defaultURL = "https://api.sendgrid.com"
-	sendPath   = "/v3/mail/send"
+	sendPath = "/v3/mail/send"
 
 	maxRecipients = 1000
 	maxMegabytes  = 30
 )
 
+var regionURLs = map[string]string{"": "https://api.sendgrid.com", "us": "https://api.sendgrid.com", "eu": "https://api.eu.sendgrid.com"}
+
 type options struct {
 	APIKey        string `yaml:"api_key"`
+	Region        string `yaml:"region"`
 	URL           string `yaml:"url"`
+	IPPool        string `yaml:"ip_pool"`
 	ClickTracking bool   `yaml:"click_tracking"`
 	OpenTracking  bool   `yaml:"open_tracking"`
 }
@@ -44,7 +47,7 @@ type sender struct {
 // New returns a Sender for one SendGrid account. It also implements
 // providers.Reporter, providers.Checker and io.Closer.
 func New(settings providers.Settings) (providers.Sender, error) {
-	o := options{URL: defaultURL}
+	var o options
 	err := settings.Decode(&o)
 	if err != nil {
 		return nil, err
@@ -52,11 +55,15 @@ func New(settings providers.Settings) (providers.Sender, error) {
 	if o.APIKey, err = httpcall.ReadKey(settings, o.APIKey, "set it to a SendGrid key alone, starting with SG., that has the Mail Send permission"); err != nil {
 		return nil, err
 	}
-	base, err := httpcall.ReadURL(settings, o.URL)
+	regional, err := httpcall.ReadRegion(settings, o.Region, regionURLs)
 	if err != nil {
 		return nil, err
 	}
-	o.URL = strings.TrimSuffix(base, sendPath)
+	base, err := httpcall.ReadURL(settings, cmp.Or(o.URL, regional))
+	if err != nil {
+		return nil, err
+	}
+	o.URL, o.IPPool = strings.TrimSuffix(base, sendPath), strings.TrimSpace(o.IPPool)
 	return &sender{options: o, client: httpcall.NewClient(o.APIKey)}, nil
 }
 

@@ -56,9 +56,23 @@ func TestSettingsAreReadAsPeopleWriteThem(t *testing.T) {
 	}
 }
 
-func TestURLDefaultsToSendGrid(t *testing.T) {
-	if got := openWith(t, "api_key: "+key).(*sender).options.URL; got != "https://api.sendgrid.com" {
-		t.Errorf("url = %q", got)
+func TestTheRegionChoosesTheURL(t *testing.T) {
+	for region, want := range map[string]string{"": "https://api.sendgrid.com", "region: EU": "https://api.eu.sendgrid.com"} {
+		if got := openWith(t, "api_key: "+key+"\n"+region).(*sender).options.URL; got != want {
+			t.Errorf("%q gives %s", region, got)
+		}
+	}
+}
+
+func TestAMessagesOwnPoolOutweighsTheProviders(t *testing.T) {
+	for want, settings := range map[string][]email.Setting{
+		"usual": nil,
+		"own":   {{Provider: "sendgrid", Name: "ip_pool_name", Value: []byte(`"own"`)}},
+	} {
+		server := calltest.Serve(t, accept)
+		s := openWith(t, `{api_key: `+key+`, ip_pool: " usual", url: "`+server.URL+`"}`)
+		s.Send(t.Context(), calltest.Request(t, func(m *email.Message) { m.Settings = settings }))
+		calltest.WantJSON(t, server.Only(t).Body, `{"ip_pool_name": "`+want+`"}`)
 	}
 }
 
