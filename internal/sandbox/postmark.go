@@ -32,6 +32,8 @@ const (
 	postmarkInactive  = "inactive addresses: %s. Inactive recipients are ones that have generated a hard bounce, a spam complaint, or a manual suppression."
 )
 
+var postmarkStreams = []string{"outbound", "broadcast"}
+
 // postmark is Postmark's Email API.
 type postmark struct{}
 
@@ -43,6 +45,13 @@ func newPostmark(s *StandIn) (server, error) {
 			"ID": 1, "Name": "Stand-in", "ApiTokens": []string{postmarkToken}, "DeliveryType": "Live", "TrackOpens": false,
 		}})
 		s.checkReply(postmark{}, answer).ServeHTTP(w, r)
+	})
+	routes.HandleFunc("GET /message-streams/{id}", func(w http.ResponseWriter, r *http.Request) {
+		answer := postmarkRefusal(1226, "The message stream for the provided 'ID' was not found.")
+		if slices.Contains(postmarkStreams, r.PathValue("id")) {
+			answer = &reply{status: http.StatusOK, body: object{"ID": r.PathValue("id"), "ServerID": 1}}
+		}
+		s.checkReply(postmark{}, cmp.Or(checkPostmarkAccess(r), answer)).ServeHTTP(w, r)
 	})
 	routes.Handle("/", &reply{status: http.StatusNotFound})
 	return s.httpServer(routes, map[string]string{"api_key": postmarkToken, "url": s.url()}), nil
@@ -224,7 +233,7 @@ func (b *postmarkBody) checkLabels() *reply {
 
 func (b *postmarkBody) checkOptions() *reply {
 	switch {
-	case !slices.Contains([]string{"", "outbound", "broadcast"}, b.MessageStream):
+	case b.MessageStream != "" && !slices.Contains(postmarkStreams, b.MessageStream):
 		return postmarkRefusal(1235, "The stream provided does not exist on this server.")
 	case !slices.Contains([]string{"", "None", "HtmlAndText", "HtmlOnly", "TextOnly"}, b.TrackLinks):
 		return postmarkRefusal(403, "Invalid request field(s): 'TrackLinks'.")

@@ -4,14 +4,15 @@ import (
 	"context"
 	"encoding/json"
 	"net/http"
+	"net/url"
 	"strings"
 
 	"github.com/mailover/mailover/providers"
 	"github.com/mailover/mailover/providers/internal/httpcall"
 )
 
-// Check reads the server's settings. They include all its tokens, so no Finding
-// quotes a body that is not an error.
+// Check reads the server's settings, and looks for the stream. The settings include
+// all the server's tokens, so no Finding quotes a body that is not an error.
 func (s *sender) Check(ctx context.Context) providers.Finding {
 	resp := s.call(ctx, http.MethodGet, "/server", nil)
 	if resp.Status/100 != 2 {
@@ -33,6 +34,11 @@ func (s *sender) Check(ctx context.Context) providers.Finding {
 		}
 	case server.ID == 0 && server.DeliveryType == "":
 		return providers.Finding{Detail: "the reply does not describe a Postmark server", Remedy: "check url"}
+	case s.options.MessageStream != defaultStream && s.lacksStream(ctx): // every server has the default
+		return providers.Finding{
+			Verdict: providers.Broken, Detail: "the server has no message stream " + s.options.MessageStream,
+			Remedy: "set message_stream to the id of one of its streams, not the name",
+		}
 	case server.TrackOpens && !s.options.OpenTracking:
 		return providers.Finding{
 			Verdict: providers.Working, Detail: "the token is good, but the server tracks opens whatever a message asks",
@@ -40,4 +46,9 @@ func (s *sender) Check(ctx context.Context) providers.Finding {
 		}
 	}
 	return providers.Finding{Verdict: providers.Working, Detail: "the token is good and the server is live"}
+}
+
+// lacksStream is false in case of doubt.
+func (s *sender) lacksStream(ctx context.Context) bool {
+	return readAnswer(s.call(ctx, http.MethodGet, "/message-streams/"+url.PathEscape(s.options.MessageStream), nil)).ErrorCode == codeNoStream
 }

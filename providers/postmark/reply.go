@@ -18,6 +18,7 @@ import (
 const (
 	codeInvalid  = 300
 	codeInactive = 406
+	codeNoStream = 1226 // to a look-up; a send gets 1235
 )
 
 var codeOutcomes = map[int]providers.Outcome{

@@ -158,3 +158,17 @@ func TestTheStandInsInactiveRecipientsGetNothingAndHarmNoOther(t *testing.T) {
 		t.Errorf("%+v arrived", mail)
 	}
 }
+
+func TestCheckLooksForTheStream(t *testing.T) {
+	box, err := sandbox.StartOnly("postmark")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _ = box.Close() }()
+	for stream, want := range map[string]providers.Verdict{"broadcast": providers.Working, "News letter": providers.Broken} {
+		got := openWith(t, box.StandIn("postmark").SettingsYAML()+"message_stream: "+stream).Check(t.Context())
+		if got.Verdict != want || strings.Contains(got.Remedy, "message_stream") != (want == providers.Broken) {
+			t.Errorf("%s: got %+v", stream, got)
+		}
+	}
+}
