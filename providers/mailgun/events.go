@@ -85,6 +85,7 @@ func readEvent(o eventread.Object) providers.Event {
 	switch e.Type {
 	case providers.Dropped:
 		reject := o.Object("reject")
+		e.Everyone = e.Recipient == "" // Mailgun rejects a whole mail, and names nobody
 		e.Cause, e.Detail = providers.CausePolicy, strings.TrimSpace(reject.Text("reason")+" "+reject.Text("description"))
 	case providers.Bounced:
 		e.Type, e.Cause = readFailure(o.Word("severity"), o.Word("reason"), e)

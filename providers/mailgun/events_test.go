@@ -56,6 +56,12 @@ func TestEachEventIsPutInOurTerms(t *testing.T) {
 	}
 }
 
+func TestARejectionThatNamesNobodyIsAboutEveryone(t *testing.T) {
+	providertest.ExpectEvents(t, eventParser{},
+		`{"event-data": {"event": "rejected", "reject": {"reason": "Sandbox"}, "user-variables": {"mailover_attempt_id": "att_1"}}}`,
+		providers.Event{Type: providers.Dropped, Cause: providers.CausePolicy, Everyone: true, Detail: "Sandbox", AttemptID: "att_1"})
+}
+
 func TestEventsOfNoKnownTypeOrAboutNoMessageAreLeftOut(t *testing.T) {
 	for _, data := range []string{strings.Replace(delivery, "delivered", "stored", 1), `{"event": "delivered"}`, `7`} {
 		providertest.ExpectEvents(t, eventParser{}, `{"event-data": `+data+`}`)
