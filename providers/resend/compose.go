@@ -17,7 +17,7 @@ type request struct {
 	Bcc         []string          `json:"bcc,omitempty"`
 	ReplyTo     []string          `json:"reply_to,omitempty"`
 	Subject     string            `json:"subject"`
-	Text        string            `json:"text,omitempty"`
+	Text        string            `json:"text"` // if it were absent, Resend would make one from the HTML
 	HTML        string            `json:"html,omitempty"`
 	Headers     map[string]string `json:"headers,omitempty"`
 	Attachments []attachment      `json:"attachments,omitempty"`

@@ -237,3 +237,8 @@ func TestTheStandInRefusesAKeyThatComesWithAnotherBody(t *testing.T) {
 		t.Errorf("%d mails arrived", len(mail))
 	}
 }
+
+func TestHTMLAloneGetsNoTextOfResendsMaking(t *testing.T) {
+	_, call := send(t, calltest.Request(t, func(m *email.Message) { m.Text, m.HTML = "", "<p>Hi</p>" }), accept)
+	calltest.WantJSON(t, call.Body, `{"text": "", "html": "<p>Hi</p>"}`)
+}
