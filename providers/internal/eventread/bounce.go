@@ -10,7 +10,9 @@ import (
 )
 
 var (
-	fullWords   = regexp.MustCompile(`quota|(box|folder|account|disk) (is )?full|out of storage|storage (allocation|space|limit)|insufficient .*(storage|space)`)
+	fullWords = regexp.MustCompile(`quota|(box|folder|account|disk) (is )?full|out of storage|storage (allocation|space|limit)|insufficient .*(storage|space)`)
+	// noMailbox outweighs 552, which means no room but is how Yahoo says this.
+	noMailbox   = regexp.MustCompile(`(mailbox|user|recipient) (not found|unknown|does not exist)|(no such|unknown) (mailbox|user|recipient)`)
 	policyWords = regexp.MustCompile(`spam|\bblock|(black|deny|gr[ae]y) ?list|\b(rbl|dnsbl|spf|dkim|dmarc|rate)\b|polic(y|ies)|reputation|` +
 		`unsolicited|virus|banned|\bcontent\b|\bsender\b|relaying|relay (access|denied|not)|(to|not) relay|authenticat|too (big|large|many)|\bsize\b|try again later|temporar`)
 )
@@ -31,7 +33,7 @@ func BounceCause(hard bool, code, reply string) providers.Cause {
 	codes := append(replytext.Codes(code), replytext.Codes(reply)...)
 	full := func(c string) bool { return strings.HasSuffix(c, ".2.2") }
 	innocent := func(c string) bool {
-		return strings.HasPrefix(c, "4") || c == "552" || strings.HasPrefix(c, "5.") && !slices.Contains(mayBeAddress, c)
+		return strings.HasPrefix(c, "4") || c == "552" && !noMailbox.MatchString(words) || strings.HasPrefix(c, "5.") && !slices.Contains(mayBeAddress, c)
 	}
 	switch {
 	case slices.ContainsFunc(codes, full), fullWords.MatchString(words):
