@@ -69,7 +69,7 @@ func (c *conn) open(ctx context.Context, o *options, config *tls.Config) (at ste
 			return atTLS, err
 		}
 	}
-	if err := c.client.Hello(helo); err != nil {
+	if err := c.hello(o.Host, helo); err != nil {
 		return atHello, err
 	}
 	c.offers = parseExtensions(string(c.wire.heard))
@@ -77,6 +77,26 @@ func (c *conn) open(ctx context.Context, o *options, config *tls.Config) (at ste
 		return atLogin, c.login(o)
 	}
 	return "", nil
+}
+
+// hello fails if EHLO is refused for now. go-mail would go on with HELO, and the
+// server would seem to lack a login and every extension (RFC 5321, 3.2).
+func (c *conn) hello(host, helo string) error {
+	var ehlo overheard
+	c.client.ErrorHandlerRegistry.RegisterHandler(host, "EHLO", &ehlo)
+	err := c.client.Hello(helo)
+	if refusal, answered := replyIn(ehlo.err); answered && refusal.code/100 == 4 {
+		return ehlo.err
+	}
+	return err
+}
+
+// overheard keeps the error of a command that go-mail hides.
+type overheard struct{ err error }
+
+func (o *overheard) HandleError(_, _ string, _ *textproto.Conn, err error) error {
+	o.err = err
+	return err
 }
 
 // startTLS is used in place of go-mail's, which would put the TLS above the wire.

@@ -30,7 +30,7 @@ const (
 )
 
 var (
-	implicitPorts = []int{465, 8465, 443}
+	implicitPorts = []int{465, 2465, 8465, 443}
 
 	hostName       = regexp.MustCompile(`^[\w.-]+$`)
 	addressLiteral = regexp.MustCompile(`^\[[\w.:]+\]$`)

@@ -11,6 +11,7 @@ func TestPortAndTLSFollowFromEachOther(t *testing.T) {
 	for settings, want := range map[string]string{
 		"host: ' Mail.Example.com '":           "mail.example.com:587 starttls",
 		"host: a, port: 465":                   "a:465 implicit",
+		"host: a, port: 2465":                  "a:2465 implicit",
 		"host: a, port: 8465":                  "a:8465 implicit",
 		"host: a, port: 443":                   "a:443 implicit",
 		"host: a, port: 25":                    "a:25 starttls",

@@ -18,7 +18,7 @@ var (
 		`authentication (is )?required|(please|must) authenticate|\bcredits\b`)
 	planWords    = regexp.MustCompile(`(hourly|daily|monthly|sending) (\w+ )?(limit|quota|allowance)`)
 	quotaWords   = regexp.MustCompile(`quota|allowance|\blimits?\b|account (is |has been )?(suspended|locked)`)
-	rateWords    = regexp.MustCompile(`\brate(\b|limit)|throttl|slow down|too (fast|quickly)|too many (messages|e?mails|requests)`)
+	rateWords    = regexp.MustCompile(`\brate(\b|limit)|throttl|slow down|too (fast|quickly)|too many (messages|e?mails|requests)|(concurrent connections|thread) limit`)
 	sizeWords    = regexp.MustCompile(`\bsize\b|\blength\b|too (big|large|long)`)
 	mailboxWords = regexp.MustCompile(`mailbox|inbox|recipient|storage|user (is )?over`)
 	senderWords  = regexp.MustCompile(`sender (address|domain|identity|verif|rejected|unknown|not|is)|` +
@@ -132,7 +132,8 @@ func (r reply) blamesRecipient() bool {
 }
 
 func (r reply) blamesAccount() bool {
-	return slices.Contains([]int{432, 530, 534, 535, 538}, r.code) || // RFC 4954, 6
+	// Microsoft 365 also gives 432, with 4.3.2, when it is busy.
+	return r.code == 432 && r.status == "" || slices.Contains([]int{530, 534, 535, 538}, r.code) || // RFC 4954, 6
 		slices.Contains(badLogin, r.status) || accountWords.MatchString(r.words)
 }
 

@@ -9,10 +9,11 @@ func TestEveryReplyHasItsOutcome(t *testing.T) {
 	const rejected = "rejected ann:rejected"
 	table := map[string]map[string][]string{
 		"CONNECT": {"unavailable": {"554 No service", "421 Too many connections", "250 Odd"}},
+		"EHLO":    {"unavailable": {"451 4.3.0 Try later", "421 Closing"}},
 		"AUTH": {
 			"account_error": {
 				"535 Incorrect authentication data", "535 5.7.8 Bad credentials", "534 5.7.9 Too weak", "538 5.7.11 Encrypt",
-				"432 4.7.12 Change your password", "451 Authentication failed: Maximum credits exceeded", "504 Not that way",
+				"432 4.7.12 Change your password", "432 Change it", "451 Authentication failed: Maximum credits exceeded", "504 Not that way",
 			},
 			"unavailable": {"454 4.7.0 Temporary authentication failure", "421 Closing"},
 		},
@@ -56,7 +57,8 @@ func TestEveryReplyHasItsOutcome(t *testing.T) {
 				"550 Holds a credit card number, see https://example.com/limits",
 			},
 			"account_error": {"550 You have exceeded your monthly email allowance"},
-			"unavailable":   {"451 4.3.0 Queue file write error", "421 Closing"},
+			"unavailable":   {"451 4.3.0 Queue file write error", "421 Closing", "432 4.3.2 STOREDRV.Deliver; busy"},
+			"throttled":     {"432 4.3.2 Concurrent connections limit exceeded", "432 4.3.2 STOREDRV.ClientSubmit; sender thread limit exceeded"},
 			"accepted":      {"250 Fine", "251 Will forward"},
 			"unknown":       {"334 Odd"},
 		},
