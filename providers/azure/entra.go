@@ -125,7 +125,7 @@ func (t *tokens) failure(err error) providers.Reply {
 	if failed, ok := errors.AsType[*azidentity.AuthenticationFailedError](err); ok {
 		if r := failed.RawResponse; r == nil {
 			outcome = providers.Unavailable
-		} else if r.StatusCode == http.StatusTooManyRequests || r.StatusCode >= http.StatusInternalServerError {
+		} else if isTransient(r.StatusCode) {
 			outcome, code = providers.Unavailable, strconv.Itoa(r.StatusCode)
 		}
 	}
@@ -134,4 +134,9 @@ func (t *tokens) failure(err error) providers.Reply {
 	}
 	words := strings.ReplaceAll(err.Error(), strings.Repeat("-", 80), "") // the library draws rules
 	return providers.Reply{Outcome: outcome, Code: code, Detail: replytext.Detail("no token from Entra ID: "+words, t.secret)}
+}
+
+// isTransient includes 410, which a virtual machine's identity service gives while it is updated.
+func isTransient(status int) bool {
+	return status == http.StatusRequestTimeout || status == http.StatusGone || status == http.StatusTooManyRequests || status >= http.StatusInternalServerError
 }

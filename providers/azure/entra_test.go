@@ -105,6 +105,7 @@ func TestAFailureToGetATokenIsNeverUnknownAndNeverRetried(t *testing.T) {
 		"refused":    {calltest.Reply(http.StatusBadRequest, `{"message":"No such identity"}`), providers.AccountError, "", providers.Broken, "client_id"},
 		"failing":    {calltest.Reply(http.StatusInternalServerError, ""), providers.Unavailable, "500", providers.Inconclusive, "later"},
 		"overloaded": {calltest.Reply(http.StatusTooManyRequests, ""), providers.Unavailable, "429", providers.Inconclusive, "later"},
+		"updating":   {calltest.Reply(http.StatusGone, ""), providers.Unavailable, "410", providers.Inconclusive, "later"},
 		"reset":      {calltest.Reset, providers.Unavailable, "", providers.Broken, "can reach"},
 	} {
 		t.Run(name, func(t *testing.T) {
