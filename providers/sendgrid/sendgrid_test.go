@@ -81,7 +81,7 @@ func TestBadSettingsNameTheKeyAndQuoteNoSecret(t *testing.T) {
 		"":                       "api_key: is required",
 		"api_key: Bearer " + key: "api_key: holds a space",
 		"{api_key: " + key + ", url: 'http://example.com'}": "url: would send",
-		"{api_key: " + key + ", region: eu}":                "region",
+		"{api_key: " + key + ", region: asia}":              "region",
 	} {
 		_, err := New(providertest.Settings(settings))
 		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), key) {
