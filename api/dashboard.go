@@ -15,7 +15,8 @@ func (s *Server) mountDashboard() {
 			// Or chi would go on from where it had routed the page's own request to.
 			s.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), chi.RouteCtxKey, nil)))
 		}),
-		ClientWithKey: s.clientWithKey, Sandbox: s.opts.Sandbox != nil, Logger: s.opts.Logger, Version: s.opts.Version,
+		Config: s.opts.Loop.Config, ClientWithKey: s.clientWithKey,
+		Sandbox: s.opts.Sandbox != nil, Logger: s.opts.Logger, Version: s.opts.Version,
 	})
 	s.router.Handle(dashboard.Path, s.dashboard)
 	s.router.Handle(dashboard.Path+"/*", s.dashboard)

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/mailover/mailover/config"
 	"github.com/mailover/mailover/internal/sandbox"
 	"github.com/mailover/mailover/internal/wire"
 )
@@ -106,7 +107,9 @@ func TestSigningInLeadsBackToThePageAndNowhereElse(t *testing.T) {
 		equal(t, "the page after "+next, signIn(next), "/ui")
 	}
 	v.get("/ui/sandbox").has(404, "no such page")
-	v.get("/ui/assets/style.css").has(200, "color-scheme")
+	for path, caching := range map[string]string{door.link(`rel="stylesheet" href`): "max-age=86400", "/ui/assets/style.css?v=0": "no-store"} {
+		equal(t, "the caching of "+path, v.get(path).has(200, "color-scheme").header.Get("Cache-Control"), caching)
+	}
 	v.post("/ui/sign-out", "")
 	equal(t, "once signed out", v.get("/ui").at, "/ui/sign-in")
 }
@@ -125,20 +128,37 @@ func TestTheCookieIsGuardedAndHoldsNoKey(t *testing.T) {
 		cookie := "Cookie: " + c.Name + "=" + c.Value
 		g.do(http.MethodGet, "", messages, nil, cookie).refused(401, "unauthorized")
 		g.visitor().get("/ui", cookie).has(200, "Overview")
-		g.visitor().post("/ui/sign-out", "", cookie)
-		equal(t, "a copy of the cookie, after signing out", g.visitor().get("/ui", cookie).at, "/ui/sign-in")
 	}
 }
 
-func TestARemovedKeyEndsItsSignIn(t *testing.T) {
+func TestASignInFollowsItsKeyThroughReloads(t *testing.T) {
 	g := start(t, settings{})
-	v := g.signIn(news)
-	cfg := g.config(settings{})
-	delete(cfg.Clients, "news")
-	check(t, g.loop.Reload(t.Context(), cfg))
-	v.get("/ui/messages").has(200, "Sign in to Mailover")
-	g.reload(settings{})
-	v.get("/ui/messages").has(200, "Sign in to Mailover")
+	v := g.signIn(admin)
+	become := func(scope config.Scope, keys ...string) {
+		cfg := g.config(settings{})
+		client := cfg.Clients["admin"]
+		client.Keys, client.Scopes = keys, []config.Scope{scope}
+		cfg.Clients["admin"] = client
+		check(t, g.loop.Reload(t.Context(), cfg))
+	}
+	become(config.ScopeRead, "next-key-0123456789", admin)
+	v.get("/ui").has(200, "Overview").lacks("Pause")
+	become(config.ScopeAdmin, "next-key-0123456789")
+	equal(t, "once its key has gone", v.get("/ui").at, "/ui/sign-in")
+}
+
+func TestASignInAndItsNoticesHoldAtAnotherNode(t *testing.T) {
+	g := start(t, settings{})
+	other := httptest.NewServer(New(g.server.opts))
+	defer other.Close()
+	v := g.signIn(admin)
+	v.client.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+	v.post("/ui/providers/sendgrid/pause", "").has(303)
+
+	g.url = other.URL // cookies take no heed of the port
+	v.get("/ui", "Mailover-Live: 1").has(200).lacks(`role="status"`)
+	v.get("/ui").has(200, `role="status">sendgrid is paused.`)
+	v.get("/ui").has(200).lacks(`role="status"`)
 }
 
 func TestTheDashboardHoldsEachKeyToItsScopes(t *testing.T) {
@@ -176,7 +196,7 @@ func TestAPostFromAnotherSiteChangesNothing(t *testing.T) {
 	g := start(t, settings{})
 	v := g.signIn(admin)
 	for _, header := range []string{"Sec-Fetch-Site: cross-site", "Sec-Fetch-Site: same-site", "Origin: https://other.example"} {
-		v.post("/ui/providers/sendgrid/pause", "", header).has(403)
+		v.post("/ui/providers/sendgrid/pause", "", header).has(403, "came from another site")
 		g.visitor().post("/ui/sign-in", "key="+admin, header).has(403)
 	}
 	equal(t, "paused", g.loop.Providers()[0].Paused, false)

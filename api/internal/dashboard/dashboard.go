@@ -32,7 +32,8 @@ var files embed.FS
 type Options struct {
 	// API answers the routes of the HTTP API.
 	API http.Handler
-	// ClientWithKey looks a key up in the configuration in force.
+	// Config returns the configuration in force, and ClientWithKey looks a key up in it.
+	Config        func() *config.Config
 	ClientWithKey func(key string) (config.Client, bool)
 	// Sandbox says that the providers are stand-ins, which API steers under /sandbox/.
 	Sandbox bool
@@ -42,17 +43,18 @@ type Options struct {
 
 // Dashboard is the handler of Path and all below it.
 type Dashboard struct {
-	opts     Options
-	handler  http.Handler
-	views    views
-	sessions sessions
-	traffic  *traffic
+	opts    Options
+	handler http.Handler
+	views   views
+	traffic *traffic
 }
 
 // New returns a dashboard. It starts nothing.
 func New(opts Options) *Dashboard {
 	d := &Dashboard{opts: opts, views: parseViews(), traffic: newTraffic()}
-	d.handler = http.NewCrossOriginProtection().Handler(d.routes())
+	guard := http.NewCrossOriginProtection()
+	guard.SetDenyHandler(d.open(func(*visit) error { return errForeign }))
+	d.handler = guard.Handler(d.routes())
 	return d
 }
 
@@ -76,7 +78,7 @@ func (d *Dashboard) routes() *http.ServeMux {
 	mux.Handle("POST /ui/sign-in", d.open((*visit).signIn))
 	mux.Handle("POST /ui/sign-out", d.open((*visit).signOut))
 
-	private := func(pattern string, handle func(*visit) error) { mux.Handle(pattern, d.signedIn(handle)) }
+	private := func(pattern string, handle func(*visit) error) { mux.Handle(pattern, d.private(handle)) }
 	private("GET /ui", (*visit).overview)
 	private("GET /ui/{$}", (*visit).overview)
 	private("POST /ui/providers/{name}/pause", func(v *visit) error { return v.steer("pause", "paused") })
@@ -102,10 +104,4 @@ func (d *Dashboard) routes() *http.ServeMux {
 	}
 	private("GET /ui/", func(*visit) error { return errNoPage })
 	return mux
-}
-
-func serveAsset(w http.ResponseWriter, r *http.Request) {
-	// A page names its assets by their content, so an upgrade never meets an old one.
-	w.Header().Set("Cache-Control", "max-age=86400")
-	http.ServeFileFS(w, r, files, "assets/"+r.PathValue("name"))
 }

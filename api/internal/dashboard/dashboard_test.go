@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"net/url"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -14,30 +16,29 @@ import (
 	"github.com/mailover/mailover/providers"
 )
 
-func TestASessionEndsAfterItsLife(t *testing.T) {
+func TestACookieHoldsUnchangedForItsKeyAndItsLife(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var s sessions
-		token := s.begin("shop", "key")
-		time.Sleep(sessionLife - time.Second)
-		if s.find(token) == nil {
-			t.Error("the session ended early")
+		value := signInCookie.seal("key", url.Values{"client": {"shop.eu"}})
+		for _, changed := range []string{
+			"", ".", value.text(), value.text() + ".", string(value[:len(value)-1]),
+			strings.Replace(string(value), "shop", "root", 1), strings.Replace(string(value), "expires=", "expires=1", 1),
+		} {
+			if signInCookie.holds("key", sealed(changed)) {
+				t.Errorf("%q holds", changed)
+			}
+		}
+		if signInCookie.holds("other", value) || noticeCookie.holds("key", value) {
+			t.Error("the cookie holds for another key, or as another kind")
+		}
+		time.Sleep(signInCookie.life - time.Second)
+		if !signInCookie.holds("key", value) || value.field("client") != "shop.eu" {
+			t.Errorf("%q ended early, or names another client", value)
 		}
 		time.Sleep(time.Second)
-		if s.find(token) != nil {
-			t.Error("the session outlived its time")
+		if signInCookie.holds("key", value) {
+			t.Error("the cookie outlived its time")
 		}
 	})
-}
-
-func TestAClientCrowdsOutOnlyItsOwnSessions(t *testing.T) {
-	var s sessions
-	admin, oldest := s.begin("admin", "a"), s.begin("shop", "s")
-	for range maxSessions {
-		s.begin("shop", "s")
-	}
-	if s.find(admin) == nil || s.find(oldest) != nil || len(s.all) != maxSessions+1 {
-		t.Errorf("kept %d sessions; the admin's is %v and the shop's oldest %v", len(s.all), s.find(admin), s.find(oldest))
-	}
 }
 
 func TestTestTrafficEndsByItselfOrWhenStopped(t *testing.T) {

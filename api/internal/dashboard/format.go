@@ -40,7 +40,7 @@ func toneOf(word string) tone {
 func formats() template.FuncMap {
 	return template.FuncMap{
 		"tone": toneOf, "words": words, "sentence": sentence, "number": number, "count": count, "join": strings.Join,
-		"span": span, "ago": ago, "clock": clock, "took": took, "size": size,
+		"span": span, "ago": ago, "clock": clock, "took": took, "size": size, "asset": assetLink,
 		"iso":  func(t time.Time) string { return t.UTC().Format(time.RFC3339) },
 		"hour": func(t time.Time) string { return t.UTC().Format("15:04:05.000") },
 	}

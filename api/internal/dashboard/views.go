@@ -2,11 +2,7 @@ package dashboard
 
 import (
 	"bytes"
-	"crypto/sha256"
-	"fmt"
 	"html/template"
-	"io/fs"
-	"path"
 	"strings"
 )
 
@@ -34,24 +30,13 @@ type page struct {
 
 // parseViews panics only over a fault in the embedded files, which any test finds.
 func parseViews() views {
-	layout := template.Must(template.New("").Funcs(formats()).Funcs(template.FuncMap{"asset": assetLinks()}).
+	layout := template.Must(template.New("").Funcs(formats()).
 		ParseFS(files, "templates/layout.html", "templates/parts.html"))
 	all := views{}
 	for _, name := range []string{"signin", "problem", "overview", "messages", "message", "content", "bulk", "suppressions", "sandbox"} {
 		all[name] = template.Must(template.Must(layout.Clone()).ParseFS(files, "templates/"+name+".html"))
 	}
 	return all
-}
-
-// assetLinks returns the function that gives an asset's URL, which changes with its content.
-func assetLinks() func(name string) string {
-	links := map[string]string{}
-	names, _ := fs.Glob(files, "assets/*") // the pattern is sound
-	for _, name := range names {
-		content, _ := files.ReadFile(name) // it was just listed
-		links[path.Base(name)] = fmt.Sprintf("%s/%s?v=%.4x", Path, name, sha256.Sum256(content))
-	}
-	return func(name string) string { return links[name] }
 }
 
 // render sends nothing if it returns an error.
@@ -62,10 +47,10 @@ func (v *visit) render(status int, name, title string, view any) error {
 	if p.Live && v.r.Header.Get(liveHeader) != "" {
 		root = "live"
 	}
-	if v.session != nil {
+	if v.signedIn() {
 		p.Client, p.Read, p.Admin, p.Version = v.client.Name, v.mayRead(), v.isAdmin(), v.d.opts.Version
 		if v.r.Header.Get(liveHeader) == "" {
-			p.Notice = v.session.notice.Swap(nil)
+			p.Notice = v.takeNotice()
 		}
 	}
 	var text bytes.Buffer

@@ -15,6 +15,7 @@ import (
 var (
 	errNoPage   = refusal(http.StatusNotFound, "there is no such page")
 	errNotAdmin = refusal(http.StatusForbidden, "this needs a key with the admin scope")
+	errForeign  = refusal(http.StatusForbidden, "the form came from another site, so nothing has changed. If it did not, have your proxy pass the Host header on unchanged")
 	errBadForm  = refusal(http.StatusBadRequest, "the address or the form is malformed, or too long")
 )
 
@@ -28,15 +29,8 @@ type visit struct {
 	w http.ResponseWriter
 	r *http.Request
 	// These are set once the visitor has signed in.
-	session *session
-	client  config.Client
-	api     caller
-}
-
-// notice tells how an action went.
-type notice struct {
-	Tone tone
-	Text string
+	client config.Client
+	api    caller
 }
 
 // open makes a handler that anyone may call.
@@ -52,9 +46,10 @@ func (d *Dashboard) open(handle func(*visit) error) http.HandlerFunc {
 	}
 }
 
-func (d *Dashboard) signedIn(handle func(*visit) error) http.HandlerFunc {
+// private makes a handler that first asks for a key.
+func (d *Dashboard) private(handle func(*visit) error) http.HandlerFunc {
 	return d.open(func(v *visit) error {
-		if v.session == nil {
+		if !v.signedIn() {
 			return v.askForKey()
 		}
 		return handle(v)
@@ -85,11 +80,11 @@ func (v *visit) finish(err error, success string) error {
 func (v *visit) finishAt(target string, err error, success string) error {
 	switch {
 	case hasStatus(err, http.StatusConflict), hasStatus(err, http.StatusUnprocessableEntity):
-		v.session.notice.Store(&notice{bad, "Nothing has changed: " + err.Error() + "."})
+		v.leaveNotice(bad, "Nothing has changed: "+err.Error()+".")
 	case err != nil:
 		return err
 	case success != "":
-		v.session.notice.Store(&notice{good, success})
+		v.leaveNotice(good, success)
 	}
 	return v.redirect(target)
 }
