@@ -10,11 +10,7 @@ import (
 
 // Timings are not asserted, since they depend on what else the machine is doing.
 func TestShortDrillsLoseNothingAndHideNoCopy(t *testing.T) {
-	b := &bench{dir: t.TempDir(), scale: 0.03, noMount: true}
-	var err error
-	if b.binary, err = build(t.Context(), t.TempDir()); err != nil {
-		t.Fatal(err)
-	}
+	b := &bench{binary: builtGateway(t), dir: t.TempDir(), scale: 0.03, noMount: true}
 	short := []drill{crashDrill, urgencyDrill, poisonDrill, bounceDrill}
 	if runtime.GOOS == "linux" {
 		short = append(short, diskDrill)
@@ -49,6 +45,8 @@ func TestBadArgumentsAreNamed(t *testing.T) {
 		"drills crash flood":           `"flood"`,
 		"drills --scale 0":             "--scale",
 		"drills --binary ./not-a-file": "not-a-file",
+		"speed http flood":             `"flood"`,
+		"speed --rounds 0":             "--rounds",
 	} {
 		if _, err := execute(t, strings.Fields(args)...); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: error %v, want one that names %s", args, err, want)

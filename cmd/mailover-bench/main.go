@@ -1,4 +1,4 @@
-// Command mailover-bench runs fault drills against a built mailover binary.
+// Command mailover-bench runs fault drills and benchmarks against a built mailover binary.
 //
 // The providers are stand-ins inside this process, and what was delivered is
 // counted on their side. The gateway is asked only which messages it has
@@ -16,16 +16,23 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+
+	"github.com/mailover/mailover/cmd/mailover-bench/internal/speed"
 )
 
-var errFailed = errors.New("a drill failed")
+const binaryUsage = "the mailover `file` to run (default: build it from this checkout)"
+
+var (
+	errFailed = errors.New("a drill failed")
+	errScale  = errors.New("--scale must be above 0 and at most 1")
+)
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	err := newCommand().ExecuteContext(ctx)
 	stop()
 	switch {
-	case errors.Is(err, errFailed):
+	case errors.Is(err, errFailed), errors.Is(err, speed.ErrMissed):
 		os.Exit(1)
 	case err != nil:
 		os.Exit(2)
@@ -33,9 +40,9 @@ func main() {
 }
 
 func newCommand() *cobra.Command {
-	root := &cobra.Command{Use: "mailover-bench", Short: "Put a built Mailover through faults", SilenceUsage: true}
+	root := &cobra.Command{Use: "mailover-bench", Short: "Put a built Mailover through faults, and measure it", SilenceUsage: true}
 	root.CompletionOptions.DisableDefaultCmd = true
-	root.AddCommand(newDrillsCommand())
+	root.AddCommand(newDrillsCommand(), newSpeedCommand())
 	return root
 }
 
@@ -53,37 +60,44 @@ func newDrillsCommand() *cobra.Command {
 			case err != nil:
 				return err
 			case !(b.scale > 0 && b.scale <= 1):
-				return errors.New("--scale must be above 0 and at most 1")
+				return errScale
 			case list:
 				for _, d := range chosen {
 					fmt.Fprintf(cmd.OutOrStdout(), "%-10s %s\n", d.name, d.requirement)
 				}
 				return nil
 			}
-			dir, err := os.MkdirTemp("", "mailover-bench-")
-			if err != nil {
-				return err
-			}
-			defer func() { _ = os.RemoveAll(dir) }()
-			if b.binary == "" {
-				b.binary, err = build(cmd.Context(), dir)
-			} else {
-				b.binary, err = exec.LookPath(b.binary)
-			}
-			if err != nil {
-				return err
-			}
-			b.dir = dir
-			return writeTable(cmd.OutOrStdout(), b.runAll(cmd.Context(), chosen, cmd.ErrOrStderr()))
+			return withBinary(cmd.Context(), b.binary, func(binary, dir string) error {
+				b.binary, b.dir = binary, dir
+				return writeTable(cmd.OutOrStdout(), b.runAll(cmd.Context(), chosen, cmd.ErrOrStderr()))
+			})
 		},
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&b.binary, "binary", "", "the mailover `file` to run (default: build it from this checkout)")
+	flags.StringVar(&b.binary, "binary", "", binaryUsage)
 	flags.Float64Var(&b.scale, "scale", 1, "shorten loads and outages by this `factor`; rates and timeouts stay as they are")
 	flags.StringVar(&b.plot, "plot", "", "write the overload drill's plot to this SVG `file`")
 	flags.BoolVar(&b.noMount, "no-mount", false, "fail writes with a file size limit, even where a tmpfs could be mounted")
 	flags.BoolVar(&list, "list", false, "list the drills and what each must show")
 	return cmd
+}
+
+// withBinary gives use a scratch folder, and the named gateway or else a newly built one.
+func withBinary(ctx context.Context, binary string, use func(binary, dir string) error) error {
+	dir, err := os.MkdirTemp("", "mailover-bench-")
+	if err != nil {
+		return err
+	}
+	defer func() { _ = os.RemoveAll(dir) }()
+	if binary == "" {
+		binary, err = build(ctx, dir)
+	} else {
+		binary, err = exec.LookPath(binary)
+	}
+	if err != nil {
+		return err
+	}
+	return use(binary, dir)
 }
 
 // build compiles the gateway into dir.

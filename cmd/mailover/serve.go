@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"log/slog"
@@ -27,6 +28,7 @@ type serveFlags struct {
 	config, listen      string
 	sandbox             bool
 	logLevel, logFormat string
+	profile             string
 }
 
 func (p *process) serveCommand() *cobra.Command {
@@ -56,6 +58,7 @@ flight finish; a Ctrl-C after that ends the gateway at once.`,
 	flags.StringVar(&f.listen, "listen", "", "listen on this `address`, whatever the configuration says")
 	flags.StringVar(&f.logLevel, "log-level", "info", "the lowest `level` to log: debug, info, warn or error")
 	flags.StringVar(&f.logFormat, "log-format", "text", "the log's `format`: text or json")
+	flags.StringVar(&f.profile, "profile", "", "write a CPU and a heap profile to this `folder` on stopping")
 	return cmd
 }
 
@@ -75,6 +78,13 @@ func (p *process) serve(ctx context.Context, f serveFlags) (err error) {
 	defer signal.Stop(stops)
 	defer signal.Stop(hangUps)
 
+	if f.profile != "" {
+		var finish func() error
+		if finish, err = startProfiles(f.profile); err != nil {
+			return fmt.Errorf("--profile: %w", err)
+		}
+		defer func() { err = errors.Join(err, finish()) }()
+	}
 	g := &gateway{logger: logger, hangUps: hangUps}
 	if f.sandbox {
 		if g.standIns, err = sandbox.Start(); err != nil {

@@ -1,0 +1,82 @@
+package speed
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+)
+
+// steadyRate stands in for Postfix's top rate, where that is not measured.
+const steadyRate = 1000
+
+// steadyRounds are rounds of Postfix at its top rate, each followed by the gateway
+// in an open loop at the best of those rates so far.
+type steadyRounds struct {
+	postfix, gateway []run
+	p50, p99         []time.Duration
+}
+
+func (b *bench) runSteady(ctx context.Context) (*steadyRounds, error) {
+	if b.steady != nil {
+		return b.steady, nil
+	}
+	var s steadyRounds
+	n := b.count(b.Messages)
+	for round := range b.Rounds {
+		rate := float64(steadyRate)
+		if !b.NoPostfix {
+			r, err := b.postfixRun(ctx, n)
+			if err != nil {
+				return nil, err
+			}
+			b.tell("round %d, Postfix: %s", round+1, r)
+			s.postfix = append(s.postfix, r)
+			rate = slices.Max(each(s.postfix, func(r run) float64 { return r.rate }))
+		}
+		var r run
+		var w waits
+		err := b.withSink(ctx, setup{}, func(g *gateway, provider *sink) (err error) {
+			expected := provider.expect(n)
+			r, err = measure(ctx, g.usage, expected, func() (err error) {
+				w, err = openLoop(ctx, g.address, newSeries(""), rate, expected)
+				return err
+			})
+			return err
+		})
+		if err != nil {
+			return nil, err
+		}
+		s.gateway = append(s.gateway, r)
+		s.p50, s.p99 = append(s.p50, percentile(w.toAnswer, 50)), append(s.p99, percentile(w.toAnswer, 99))
+		b.tell("round %d, open loop: %s, p99 %s", round+1, r, millis(s.p99[round]))
+	}
+	b.steady = &s
+	return &s, nil
+}
+
+func (b *bench) latency(ctx context.Context) ([]figure, error) {
+	s, err := b.runSteady(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return []figure{
+		timeFigure("Time to a 202, p99", median(s.p99), 15*time.Millisecond),
+		figuref("Time to a 202, p50", "%s", millis(median(s.p50))),
+		runFigure("The open loop", s.gateway),
+	}, nil
+}
+
+func (b *bench) memory(ctx context.Context) ([]figure, error) {
+	s, err := b.runSteady(ctx)
+	if err != nil {
+		return nil, err
+	}
+	peak := func(runs []run) float64 { return median(each(runs, func(r run) float64 { return r.peak })) }
+	figures := []figure{memoryFigure("Peak memory in the open loop", peak(s.gateway), 64)}
+	if !b.NoPostfix {
+		figures = append(figures, figuref("Postfix's memory", "%.0f MiB", peak(s.postfix)).
+			against(fmt.Sprintf("above the gateway's %.0f MiB", peak(s.gateway)), peak(s.postfix) > peak(s.gateway)))
+	}
+	return figures, nil
+}
