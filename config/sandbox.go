@@ -14,9 +14,9 @@ const sandboxName = "sandbox"
 //
 // If path is not empty the file's settings apply, apart from its providers, its
 // certificates, webhooks beyond loopback, and clients whose keys cannot be looked
-// up. There is always an admin client whose name and key are "sandbox". The
-// gateway listens on loopback, and has a database of its own, so that no stand-in
-// can swallow real queued mail.
+// up. Priorities and routes lose the names of what is left out. There is always an
+// admin client whose name and key are "sandbox". The gateway listens on loopback, and
+// has a database of its own, so that no stand-in can swallow real queued mail.
 func Sandbox(path, providersYAML string, env Env) (*Config, error) {
 	r := &reader{env: env, sources: sources{}}
 	root := &node{}
@@ -30,10 +30,11 @@ func Sandbox(path, providersYAML string, env Env) (*Config, error) {
 	if standIns == nil {
 		return nil, r.err()
 	}
-	root.remove("routes", "tls")
+	root.remove("tls")
 	root.set(standIns.child("providers"))
 	root.set(r.sandboxPriority(root.child("priority")))
 	root.set(r.sandboxClients(root.child("clients")))
+	root.set(r.sandboxRoutes(root.child("routes"), root.child("clients")))
 	root.set(r.sandboxWebhooks(root.child("webhooks")))
 	r.sandboxSubmission(root.child("submission"), root.child("clients"))
 
@@ -50,19 +51,57 @@ func Sandbox(path, providersYAML string, env Env) (*Config, error) {
 	return c, nil
 }
 
+// standInNames returns the providers that have a stand-in, in their usual order.
+func standInNames() (names []string) {
+	for _, usual := range usualVariables {
+		names = append(names, usual.provider)
+	}
+	return names
+}
+
+func hasStandIn(name string) bool { return slices.Contains(standInNames(), name) }
+
 // sandboxPriority keeps the providers that have a stand-in, or else takes all.
 func (r *reader) sandboxPriority(n *node) *node {
-	var all []string
-	for _, usual := range usualVariables {
-		all = append(all, usual.provider)
-	}
 	r.expand(n)
-	kept := slices.DeleteFunc(n.words(), func(item *node) bool {
-		return item.kind == kindScalar && !slices.Contains(all, fold(item.text))
-	})
-	if len(kept) == 0 {
-		return listOf("priority", all)
+	if kept := keepNames(n, hasStandIn); len(kept.kids) > 0 {
+		return kept
 	}
+	return listOf("priority", standInNames())
+}
+
+// sandboxRoutes keeps the routes that still have a provider, and a client if they name any.
+func (r *reader) sandboxRoutes(n, clients *node) *node {
+	isClient := func(name string) bool { return clients.child(name).given() }
+	kept := slices.DeleteFunc(n.items(), func(route *node) bool {
+		if !r.tryExpand(route) {
+			return true
+		}
+		return !narrow(route, "priority", hasStandIn) || !narrow(route.child("match"), "client", isClient)
+	})
+	return &node{place: n.place, name: n.name, kind: kindList, kids: kept}
+}
+
+// narrow applies keepNames to a key of a section. It is false if that empties the key.
+func narrow(section *node, key string, keep func(name string) bool) bool {
+	n := section.child(key)
+	if !n.given() {
+		return true // the schema judges that
+	}
+	kept := keepNames(n, keep)
+	section.set(kept)
+	return len(kept.kids) > 0
+}
+
+// keepNames returns a list of names less those that keep refuses, in its shared ranks too.
+func keepNames(n *node, keep func(name string) bool) *node {
+	kept := slices.DeleteFunc(n.words(), func(item *node) bool {
+		if item.kind != kindSection {
+			return item.kind == kindScalar && !keep(fold(item.text))
+		}
+		item.kids = slices.DeleteFunc(item.kids, func(share *node) bool { return !keep(share.key()) })
+		return len(item.kids) == 0
+	})
 	return &node{place: n.place, name: n.name, kind: kindList, kids: kept}
 }
 

@@ -79,3 +79,25 @@ webhooks:
 	})
 	check(t, "webhooks", c.Webhooks, []Webhook{{URL: "http://localhost:9/hook", Secret: webhookSecret}})
 }
+
+func TestSandboxKeepsTheRoutesAndWeightsThatItCanPlay(t *testing.T) {
+	t.Chdir(t.TempDir())
+	write(t, "m.yaml", `
+clients: {Shop: {key: k}, news: {key: "${UNSET}"}}
+priority: [{sendgrid: 90, ses: 5, Azure: 5}, {relay: 1}, smtp2go]
+routes:
+  - {match: {tag: elsewhere}, priority: [ses]}
+  - {match: {client: news}, priority: [azure]}
+  - {match: {from: "${UNSET}"}, priority: [azure]}
+  - {match: {client: "news, shop"}, priority: [{ses: 1, azure: 1}, relay, sendgrid]}
+`)
+	c, err := Sandbox("m.yaml", standIns, vars{}.env)
+	must(t, err)
+	check(t, "priority", c.Priority.String(), "sendgrid:90+azure:5,smtp2go")
+	check(t, "routes", c.Routes, []Route{{Match: Match{Clients: []string{"shop"}}, Priority: InOrder("azure", "sendgrid")}})
+
+	write(t, "m.yaml", "routes: [{match: {tag: a}}]")
+	if _, err := Sandbox("m.yaml", standIns, vars{}.env); err == nil {
+		t.Error("a route with no priority was taken")
+	}
+}
