@@ -1,14 +1,13 @@
 package config
 
 import (
-	"strings"
 	"time"
 )
 
 // Defaults for a provider whose events are set up.
 const (
-	DefaultConfirmWithin = 45 * time.Second
-	DefaultSilentAfter   = 10 * time.Minute
+	defaultConfirmWithin = 45 * time.Second
+	defaultSilentAfter   = 10 * time.Minute
 )
 
 // Events says how a provider's delivery events are received and used. At least
@@ -25,30 +24,11 @@ type Events struct {
 	Demote bool
 }
 
-// Webhook is a receiver of notifications.
-type Webhook struct {
-	URL    string
-	Secret string
-	// Types are names such as message.failed, or prefixes such as provider.*.
-	// None means all.
-	Types []string
-}
-
-// Wants reports whether the receiver is to get notifications of a type.
-func (w Webhook) Wants(notification string) bool {
-	for _, pattern := range w.Types {
-		if prefix, wild := strings.CutSuffix(pattern, "*"); pattern == notification || wild && strings.HasPrefix(notification, prefix) {
-			return true
-		}
-	}
-	return len(w.Types) == 0
-}
-
 func (r *reader) events(n *node) *Events {
 	if !n.given() {
 		return nil
 	}
-	e := &Events{ConfirmWithin: DefaultConfirmWithin, SilentAfter: DefaultSilentAfter}
+	e := &Events{ConfirmWithin: defaultConfirmWithin, SilentAfter: defaultSilentAfter}
 	s := r.section(n)
 	secret, key, silentAfter := s.get("secret"), s.get("verification_key"), s.get("silent_after")
 	e.Secret, _ = r.scalar(secret)

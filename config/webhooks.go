@@ -22,6 +22,25 @@ var webhookTypes = []string{
 	"message.*", "provider.*", "*",
 }
 
+// Webhook is a receiver of notifications.
+type Webhook struct {
+	URL    string
+	Secret string
+	// Types are names such as message.failed, or prefixes such as provider.*.
+	// None means all.
+	Types []string
+}
+
+// Wants reports whether the receiver is to get notifications of a type.
+func (w Webhook) Wants(notification string) bool {
+	for _, pattern := range w.Types {
+		if prefix, wild := strings.CutSuffix(pattern, "*"); pattern == notification || wild && strings.HasPrefix(notification, prefix) {
+			return true
+		}
+	}
+	return len(w.Types) == 0
+}
+
 // webhooks never quotes a URL, since many receivers put a token in theirs.
 func (r *reader) webhooks(n *node) []Webhook {
 	var all []Webhook
