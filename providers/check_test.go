@@ -58,3 +58,21 @@ func TestACheckFailsAProviderThatRefusesConnections(t *testing.T) {
 		r.expectVerdict(providers.Broken)
 	})
 }
+
+func TestACheckOfAHungProviderEndsWithItsContext(t *testing.T) {
+	eachAdapter(t, func(t *testing.T, r *rig) {
+		if r.overSMTP {
+			t.Skip("the stand-in hangs only at a message")
+		}
+		r.setFault(sandbox.Hung, 0)
+		ctx, cancel := context.WithCancel(t.Context())
+		defer cancel()
+		found := make(chan providers.Finding, 1)
+		go func() { found <- r.sender.(providers.Checker).Check(ctx) }()
+		r.await(oneHanging)
+		cancel()
+		if got := <-found; got.Verdict != providers.Broken || got.Remedy == "" {
+			t.Errorf("got %+v", got)
+		}
+	})
+}

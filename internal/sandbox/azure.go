@@ -10,7 +10,6 @@ import (
 	"mime"
 	"net/http"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -65,7 +64,7 @@ func azureInvalid(property, problem string) *reply {
 func (*azure) faultReply(during state) *reply {
 	switch during.fault {
 	case Throttled:
-		seconds := strconv.Itoa(int((during.delay + time.Second - 1) / time.Second))
+		seconds := wholeSeconds(during.delay)
 		answer := azureError(http.StatusTooManyRequests, "TooManyRequests", "Please try again after "+seconds+" seconds.")
 		answer.header["Retry-After"] = seconds
 		return answer

@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/mailover/mailover/internal/wire"
 )
 
 // ProviderStatus is a stand-in as the HTTP API shows it.
@@ -35,14 +37,6 @@ type FaultRequest struct {
 // MailList is the reply to GET /sandbox/mail, newest first.
 type MailList struct {
 	Data []Mail `json:"data"`
-}
-
-// Problem is the body of an error (RFC 9457).
-type Problem struct {
-	Title  string `json:"title"`
-	Status int    `json:"status"`
-	Code   string `json:"code"`
-	Detail string `json:"detail"`
 }
 
 const (
@@ -75,7 +69,7 @@ func (b *Sandbox) Handler() http.Handler {
 }
 
 func writeProblem(w http.ResponseWriter, status int, code, detail string) {
-	writeJSON(w, status, "application/problem+json", Problem{Title: http.StatusText(status), Status: status, Code: code, Detail: detail})
+	writeJSON(w, status, wire.ProblemType, wire.Problem{Title: http.StatusText(status), Status: status, Code: code, Detail: detail})
 }
 
 func (s *StandIn) status() ProviderStatus {

@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/http"
 	"slices"
+	"strconv"
 	"time"
 )
 
@@ -132,10 +133,28 @@ func (c *call) answerHTTP(api httpAPI, r request) *reply {
 	return answer
 }
 
-// checkReply returns the answer to a check of credentials, or the fault's in its place.
-func (s *StandIn) checkReply(api httpAPI, answer *reply) *reply {
-	if fault, delay := s.Fault(); fault == Down || fault == Throttled || fault == Error {
-		return api.faultReply(state{fault: fault, delay: delay})
+// checkRoute serves a check of credentials, which spent credit does not disturb.
+func (s *StandIn) checkRoute(api httpAPI, check func(*http.Request) *reply) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		s.mu.Lock()
+		during := s.state
+		s.mu.Unlock()
+
+		var answer *reply
+		switch during.fault {
+		case Hung:
+			_, _ = io.Copy(io.Discard, r.Body) // Until it is read, a caller's leaving goes unseen.
+			s.hang(r.Context(), during)
+		case Down, Throttled, Error:
+			answer = api.faultReply(during)
+		default:
+			answer = check(r)
+		}
+		answer.ServeHTTP(w, r)
 	}
-	return answer
+}
+
+// wholeSeconds writes a delay as a header gives it, rounded up.
+func wholeSeconds(d time.Duration) string {
+	return strconv.Itoa(int((d + time.Second - 1) / time.Second))
 }

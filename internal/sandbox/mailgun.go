@@ -43,12 +43,11 @@ type mailgun struct{}
 func newMailgun(s *StandIn) (server, error) {
 	routes := http.NewServeMux()
 	routes.Handle("POST /v3/{domain}/messages.mime", s.sendRoute(mailgun{}, mailgunMaxRequest))
-	routes.HandleFunc("GET /v4/domains/{domain}", func(w http.ResponseWriter, r *http.Request) {
-		answer := cmp.Or(checkMailgunAccess(r, mailgunKey), &reply{status: http.StatusOK, body: object{
+	routes.Handle("GET /v4/domains/{domain}", s.checkRoute(mailgun{}, func(r *http.Request) *reply {
+		return cmp.Or(mailgunAdmit(r, mailgunKey), &reply{status: http.StatusOK, body: object{
 			"domain": object{"name": mailgunDomain, "state": "active", "type": "custom", "is_disabled": false},
 		}})
-		s.checkReply(mailgun{}, answer).ServeHTTP(w, r)
-	})
+	}))
 	routes.Handle("/", &reply{status: http.StatusOK, text: "Mailgun Magnificent API"})
 	return s.httpServer(routes, map[string]string{"api_key": mailgunKey, "domain": mailgunDomain, "url": s.url()}), nil
 }
@@ -59,7 +58,7 @@ func mailgunError(status int, message string) *reply {
 
 func mailgunInvalid(message string) *reply { return mailgunError(http.StatusBadRequest, message) }
 
-func checkMailgunAccess(r *http.Request, keys ...string) *reply {
+func mailgunAdmit(r *http.Request, keys ...string) *reply {
 	switch user, key, _ := r.BasicAuth(); {
 	case user != "api" || !slices.Contains(keys, key):
 		return mailgunForbidden
@@ -92,7 +91,7 @@ func (mailgun) accept(c *call, _ request, m Mail) *reply {
 }
 
 func (mailgun) read(r request) (Mail, *reply) {
-	if refusal := checkMailgunAccess(r.Request, mailgunKey, mailgunSendingKey); refusal != nil {
+	if refusal := mailgunAdmit(r.Request, mailgunKey, mailgunSendingKey); refusal != nil {
 		return Mail{}, refusal
 	}
 	fields, raw, err := readMailgunForm(r)

@@ -40,19 +40,18 @@ type postmark struct{}
 func newPostmark(s *StandIn) (server, error) {
 	routes := http.NewServeMux()
 	routes.Handle("POST /email", s.sendRoute(postmark{}, postmarkMaxBytes))
-	routes.HandleFunc("GET /server", func(w http.ResponseWriter, r *http.Request) {
-		answer := cmp.Or(checkPostmarkAccess(r), &reply{status: http.StatusOK, body: object{
+	routes.Handle("GET /server", s.checkRoute(postmark{}, func(r *http.Request) *reply {
+		return cmp.Or(postmarkAdmit(r), &reply{status: http.StatusOK, body: object{
 			"ID": 1, "Name": "Stand-in", "ApiTokens": []string{postmarkToken}, "DeliveryType": "Live", "TrackOpens": false,
 		}})
-		s.checkReply(postmark{}, answer).ServeHTTP(w, r)
-	})
-	routes.HandleFunc("GET /message-streams/{id}", func(w http.ResponseWriter, r *http.Request) {
+	}))
+	routes.Handle("GET /message-streams/{id}", s.checkRoute(postmark{}, func(r *http.Request) *reply {
 		answer := postmarkRefusal(1226, "The message stream for the provided 'ID' was not found.")
 		if slices.Contains(postmarkStreams, r.PathValue("id")) {
 			answer = &reply{status: http.StatusOK, body: object{"ID": r.PathValue("id"), "ServerID": 1}}
 		}
-		s.checkReply(postmark{}, cmp.Or(checkPostmarkAccess(r), answer)).ServeHTTP(w, r)
-	})
+		return cmp.Or(postmarkAdmit(r), answer)
+	}))
 	routes.Handle("/", &reply{status: http.StatusNotFound})
 	return s.httpServer(routes, map[string]string{"api_key": postmarkToken, "url": s.url()}), nil
 }
@@ -67,7 +66,7 @@ func postmarkRefusal(code int, message string) *reply {
 
 func postmarkInvalid(message string) *reply { return postmarkRefusal(300, message) }
 
-func checkPostmarkAccess(r *http.Request) *reply {
+func postmarkAdmit(r *http.Request) *reply {
 	switch {
 	case r.Header.Get("X-Postmark-Server-Token") != postmarkToken:
 		return postmarkError(http.StatusUnauthorized, 10, "Request does not contain a valid Server token.")
@@ -132,7 +131,7 @@ type postmarkBody struct {
 }
 
 func (postmark) read(r request) (Mail, *reply) {
-	switch refusal := checkPostmarkAccess(r.Request); {
+	switch refusal := postmarkAdmit(r.Request); {
 	case refusal != nil:
 		return Mail{}, refusal
 	case r.tooLarge:

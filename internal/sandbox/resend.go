@@ -7,9 +7,7 @@ import (
 	"path"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
-	"time"
 
 	"github.com/google/uuid"
 )
@@ -33,10 +31,10 @@ func newResend(s *StandIn) (server, error) {
 	p := &resend{standIn: s}
 	routes := http.NewServeMux()
 	routes.Handle("POST /emails", p.once(s.sendRoute(p, resendMaxBytes)))
-	routes.HandleFunc("GET /domains", func(w http.ResponseWriter, r *http.Request) {
+	routes.Handle("GET /domains", s.checkRoute(p, func(r *http.Request) *reply {
 		sendOnly := resendError(http.StatusUnauthorized, "restricted_api_key", "This API key is restricted to only send emails")
-		s.checkReply(p, cmp.Or(resendAdmit(r), sendOnly)).ServeHTTP(w, r)
-	})
+		return cmp.Or(resendAdmit(r), sendOnly)
+	}))
 	routes.Handle("/emails", resendError(http.StatusMethodNotAllowed, "method_not_allowed", "Method is not allowed for the requested path."))
 	routes.Handle("/", resendError(http.StatusNotFound, "not_found", "The requested endpoint does not exist."))
 	return s.httpServer(routes, map[string]string{"api_key": resendKey, "url": s.url()}), nil
@@ -60,11 +58,6 @@ func resendAdmit(r *http.Request) *reply {
 		return resendError(http.StatusBadRequest, "validation_error", "API key is invalid")
 	}
 	return nil
-}
-
-// wholeSeconds writes a delay as a header gives it, rounded up.
-func wholeSeconds(d time.Duration) string {
-	return strconv.Itoa(int((d + time.Second - 1) / time.Second))
 }
 
 func (*resend) faultReply(during state) *reply {

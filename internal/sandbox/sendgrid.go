@@ -33,7 +33,9 @@ func newSendGrid(s *StandIn) (server, error) {
 	routes := http.NewServeMux()
 	routes.Handle("POST /v3/mail/send", s.sendRoute(sendGrid{}, sendGridMaxBytes))
 	routes.Handle("/v3/mail/send", sendGridError(http.StatusMethodNotAllowed, "", "method not allowed"))
-	routes.Handle("GET /v3/scopes", s.sendGridScopes())
+	routes.Handle("GET /v3/scopes", s.checkRoute(sendGrid{}, func(r *http.Request) *reply {
+		return cmp.Or(sendGridAdmit(r), &reply{status: http.StatusOK, body: object{"scopes": []string{"mail.send", "sender_verification_eligible"}}})
+	}))
 	routes.Handle("/", sendGridError(http.StatusNotFound, "", "not found"))
 	return s.httpServer(routes, map[string]string{"api_key": sendGridKey, "url": s.url()}), nil
 }
@@ -48,6 +50,13 @@ func sendGridError(status int, field, message string) *reply {
 
 func sendGridInvalid(field, message string) *reply {
 	return sendGridError(http.StatusBadRequest, field, message)
+}
+
+func sendGridAdmit(r *http.Request) *reply {
+	if r.Header.Get("Authorization") != "Bearer "+sendGridKey {
+		return sendGridError(http.StatusUnauthorized, "", "The provided authorization grant is invalid, expired, or revoked")
+	}
+	return nil
 }
 
 func (sendGrid) faultReply(during state) *reply {
@@ -78,9 +87,9 @@ func (sendGrid) accept(c *call, _ request, m Mail) *reply {
 }
 
 func (sendGrid) read(r request) (Mail, *reply) {
-	switch {
-	case r.Header.Get("Authorization") != "Bearer "+sendGridKey:
-		return Mail{}, sendGridBadKey()
+	switch refusal := sendGridAdmit(r.Request); {
+	case refusal != nil:
+		return Mail{}, refusal
 	case r.tooLarge:
 		return Mail{}, sendGridError(http.StatusRequestEntityTooLarge, "", "The request is too large.")
 	case !r.isJSON():

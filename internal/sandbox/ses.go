@@ -46,9 +46,7 @@ func newSES(s *StandIn) (server, error) {
 	routes := http.NewServeMux()
 	routes.Handle("POST /v2/email/outbound-emails", s.sendRoute(api, 2*sesMaxBytes))
 	get := func(pattern string, answer func(*http.Request) *reply) {
-		routes.HandleFunc("GET "+pattern, func(w http.ResponseWriter, r *http.Request) {
-			cmp.Or(admitToSES(request{Request: r}), answer(r)).ServeHTTP(w, r)
-		})
+		routes.Handle("GET "+pattern, s.checkRoute(api, func(r *http.Request) *reply { return cmp.Or(sesAdmit(request{Request: r}), answer(r)) }))
 	}
 	get("/v2/email/account", api.account)
 	get("/v2/email/configuration-sets/{name}", func(r *http.Request) *reply {
@@ -90,10 +88,7 @@ func (ses) faultReply(during state) *reply {
 }
 
 func (a ses) account(*http.Request) *reply {
-	fault, delay := a.standIn.Fault()
-	if fault == Down || fault == Error || fault == Throttled {
-		return a.faultReply(state{fault: fault, delay: delay})
-	}
+	fault, _ := a.standIn.Fault()
 	enforcement := "HEALTHY"
 	if fault == OutOfCredit {
 		enforcement = "SHUTDOWN"
@@ -104,8 +99,8 @@ func (a ses) account(*http.Request) *reply {
 	}}
 }
 
-// admitToSES checks a request's Signature Version 4. No route has a query or a path to escape.
-func admitToSES(r request) *reply {
+// sesAdmit checks a request's Signature Version 4. No route has a query or a path to escape.
+func sesAdmit(r request) *reply {
 	auth := sesAuthorization.FindStringSubmatch(r.Header.Get("Authorization"))
 	stamp := r.Header.Get("X-Amz-Date")
 	sent, err := time.Parse("20060102T150405Z", stamp)
@@ -155,7 +150,7 @@ func (ses) read(r request) (Mail, *reply) {
 	if r.tooLarge {
 		return Mail{}, tooLarge
 	}
-	if refusal := admitToSES(r); refusal != nil {
+	if refusal := sesAdmit(r); refusal != nil {
 		return Mail{}, refusal
 	}
 	var body sesBody

@@ -25,10 +25,10 @@ func newSMTP2GOAPI(s *StandIn) (server, error) {
 	routes := http.NewServeMux()
 	routes.Handle("POST /v3/email/send", s.sendRoute(smtp2goAPI{}, smtp2goMaxBytes))
 	routes.Handle("POST "+smtp2goMIMEPath, s.sendRoute(smtp2goAPI{}, smtp2goMaxBytes))
-	routes.HandleFunc("POST /v3/api_keys/permissions", func(w http.ResponseWriter, r *http.Request) {
+	routes.Handle("POST /v3/api_keys/permissions", s.checkRoute(smtp2goAPI{}, func(r *http.Request) *reply {
 		permitted := &reply{status: http.StatusOK, body: object{"request_id": rand.Text(), "data": []string{"/email/send", "/email/mime"}}}
-		s.checkReply(smtp2goAPI{}, cmp.Or(smtp2goAdmit(r), permitted)).ServeHTTP(w, r)
-	})
+		return cmp.Or(smtp2goAdmit(r), permitted)
+	}))
 	routes.Handle("/", smtp2goError(http.StatusNotFound, "NOT_FOUND", "There is no such endpoint."))
 	return s.httpServer(routes, map[string]string{"api_key": smtp2goKey, "url": s.url() + "/v3"}), nil
 }
