@@ -44,7 +44,7 @@ func (s *Server) authorize(c *call, scopes []config.Scope) error {
 	var known bool
 	if c.client, known = s.clientWithKey(key); !known {
 		c.w.Header().Set("WWW-Authenticate", `Bearer realm="mailover", error="invalid_token"`) // RFC 6750, 3.1
-		return problem(http.StatusUnauthorized, "unauthorized", "no client has this key")
+		return problem(http.StatusUnauthorized, "unauthorized", "no client has this key; use one from the gateway's configuration")
 	}
 	if !slices.ContainsFunc(scopes, c.client.Can) {
 		return forbidden("this route needs " + scopePhrase(scopes))

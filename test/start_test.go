@@ -1,7 +1,10 @@
 package test
 
 import (
+	"errors"
+	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -33,6 +36,50 @@ func TestAStartThatFailsNamesTheRemedyAndMakesNoDatabase(t *testing.T) {
 	made, err := filepath.Glob(g.path("*.db*"))
 	must(t, err)
 	equal(t, "database files", len(made), 0)
+}
+
+func TestAMisnamedFileIsNotPassedOver(t *testing.T) {
+	t.Parallel()
+	for _, name := range []string{"mailover.yml", "mailover.yaml.txt"} {
+		g := newGateway(t, "sendgrid")
+		g.write(name, g.config())
+		contains(t, g.fails(1, "serve"), name, "rename it to mailover.yaml", "--config")
+		contains(t, g.mailover(1, "check", "--offline").stdout.String(), name, "rename it")
+		g.cli("check", "--offline", "--config", name)
+	}
+}
+
+func TestAFileSavedOnWindowsWorks(t *testing.T) {
+	t.Parallel()
+	g := newGateway(t, "sendgrid")
+	g.write("mailover.yaml", "\ufeff"+strings.ReplaceAll(g.config(), "\n", "\r\n"))
+	g.serve()
+	equal(t, "the message", story(g.deliver(mailTo("one"))), "sent: sendgrid accepted")
+}
+
+func TestWhatAnOrdinaryUserMayNotWriteIsNamedWithItsRemedy(t *testing.T) {
+	t.Parallel()
+	g := startGateway(t, "sendgrid")
+	g.stop()
+	asUser := []string{binary}
+	if os.Geteuid() == 0 { // who may write anywhere
+		need(t, "setpriv")
+		asUser = []string{"setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", binary}
+		must(t, errors.Join(os.Chmod(filepath.Dir(g.dir), 0o755), os.Chmod(filepath.Dir(binary), 0o755)))
+	}
+	must(t, errors.Join(os.Chmod(g.path("mailover.yaml"), 0o444), os.Chmod(g.path("mailover.db.lock"), 0), os.Chmod(g.dir, 0o555)))
+	t.Cleanup(func() { must(t, os.Chmod(g.dir, 0o755)) })
+	fails := func(args ...string) string {
+		return g.spawn("", asUser[0], slices.Concat(asUser[1:], args)...).exits(1).stderr.String()
+	}
+
+	contains(t, fails("init", "--config", "new.yaml"), "new.yaml", "permission denied", "is writable", "--config")
+	contains(t, fails("serve"), "mailover.db", "permission denied", "the user that owns the database")
+	contains(t, fails("backup", "copy.db"), "permission denied", "a folder that is writable")
+	g.env["MAILOVER_DATABASE"] = "new.db"
+	contains(t, fails("serve"), "new.db", "permission denied", "MAILOVER_DATABASE", "is writable")
+	g.env["MAILOVER_DATABASE"] = "."
+	contains(t, fails("serve"), "it is a folder", "MAILOVER_DATABASE")
 }
 
 func TestVersionIsTheOneLinkedIn(t *testing.T) {

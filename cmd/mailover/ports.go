@@ -65,6 +65,8 @@ func listen(address, key string, settings *tls.Config) (net.Listener, error) {
 	switch l, err := net.Listen("tcp", address); {
 	case errors.Is(err, syscall.EADDRINUSE):
 		return nil, fmt.Errorf("%s is already in use, perhaps by another Mailover; stop that program, or choose another address with %s", address, key)
+	case errors.Is(err, syscall.EACCES):
+		return nil, fmt.Errorf("%w; a port below 1024 needs CAP_NET_BIND_SERVICE, so grant that, or choose another address with %s", err, key)
 	case err != nil:
 		return nil, fmt.Errorf("%w; choose another address with %s", err, key)
 	case settings != nil:

@@ -135,10 +135,24 @@ func (f serveFlags) loader(env config.Env, standIns *sandbox.Sandbox) func() (*c
 	if standIns != nil {
 		return func() (*config.Config, error) { return config.Sandbox(path, standIns.ProvidersYAMLWithEvents(), env) }
 	}
-	if path == "" {
-		return func() (*config.Config, error) { return config.FromEnv(env) }
+	if path != "" {
+		return func() (*config.Config, error) { return config.Load(path, env) }
 	}
-	return func() (*config.Config, error) { return config.Load(path, env) }
+	if err := misnamedFile(); err != nil {
+		return func() (*config.Config, error) { return nil, err }
+	}
+	return func() (*config.Config, error) { return config.FromEnv(env) }
+}
+
+// misnamedFile finds a file that was surely meant to be the configuration, so that the
+// variables do not quietly take its place. Notepad adds the .txt, and Windows hides it.
+func misnamedFile() error {
+	for _, name := range []string{"mailover.yml", "mailover.yaml.txt", "Mailover.yaml"} {
+		if _, err := os.Lstat(name); err == nil {
+			return fmt.Errorf("%s is not read under that name; rename it to %s, or name it with --config", name, defaultConfigFile)
+		}
+	}
+	return nil
 }
 
 // file returns the configuration file, or nothing if there is none.

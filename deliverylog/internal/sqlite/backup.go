@@ -44,7 +44,7 @@ func Backup(ctx context.Context, path, to string, overwrite bool) error {
 	defer func() { _ = folder.Close() }() // it was only read
 	draft, err := os.CreateTemp(folder.Name(), "."+filepath.Base(to)+".*.partial")
 	if err != nil {
-		return err
+		return fmt.Errorf("write in %s: %w; name a file in a folder that is writable", folder.Name(), errors.Unwrap(err))
 	}
 	defer func() { _ = os.Remove(draft.Name()) }() // gone already, if all went well
 

@@ -44,7 +44,7 @@ const (
 var suffixes = []string{"", walSuffix, "-shm", lockSuffix}
 
 // ErrInUse means that another process has the file open.
-var ErrInUse = errors.New("another Mailover is using it; stop that one, or give this one its own database")
+var ErrInUse = errors.New("another Mailover is using it; stop that one, or give this one its own with database or MAILOVER_DATABASE")
 
 // Database is an open file.
 type Database struct {
@@ -72,7 +72,7 @@ func Open(ctx context.Context, path string) (*Database, error) {
 	// other's calls for the remains of a crash and send them again.
 	switch locked, err := d.lock.TryLock(); {
 	case err != nil:
-		return nil, fmt.Errorf("%w; its folder must be writable", err)
+		return nil, fmt.Errorf("%w; run Mailover as the user that owns the database, who must be able to write to its folder", err)
 	case !locked:
 		return nil, ErrInUse
 	}
@@ -96,12 +96,16 @@ func InUse(path string) bool {
 // create makes the file private before SQLite can make it public, and returns
 // its real path, so that two names for one file share a lock.
 func create(path string) (string, error) {
+	const nameAnother = "set database or MAILOVER_DATABASE to a file in a folder that exists and is writable"
 	f, err := os.OpenFile(path, os.O_CREATE|os.O_EXCL|os.O_WRONLY, private)
 	if err == nil {
 		err = f.Close()
 	}
 	if err != nil && !errors.Is(err, fs.ErrExist) {
-		return "", fmt.Errorf("%w; set database to a file in a folder that exists and is writable", errors.Unwrap(err))
+		return "", fmt.Errorf("%w; %s", errors.Unwrap(err), nameAnother)
+	}
+	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+		return "", errors.New("it is a folder or a device; " + nameAnother)
 	}
 	if path, err = filepath.EvalSymlinks(path); err != nil {
 		return "", err
