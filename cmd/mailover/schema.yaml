@@ -54,7 +54,9 @@ x-parts:
   - &api
     api_key: {<<: *text, description: The provider's API key.}
     url: *url
-  - &tracking {<<: *switch, description: Lets the provider rewrite links and add a tracking image.}
+  - &tracking
+    click_tracking: {<<: *switch, description: Lets the provider rewrite links.}
+    open_tracking: {<<: *switch, description: Lets the provider add a tracking image.}
   - &relay
     host: {<<: *text, description: "The server's name or IP address, without the port."}
     port: {<<: *positive, description: The server's port.}
@@ -79,17 +81,15 @@ definitions:
   mailgun:
     <<: *section
     properties:
-      <<: [*every_provider, *api]
+      <<: [*every_provider, *api, *tracking]
       domain: {<<: *text, description: "The sending domain, as Mailgun lists it."}
       region: {<<: *text, examples: [us, eu], description: Where the domain was created.}
-      tracking: *tracking
       ip_pool: {<<: *text, description: The id of an IP pool to send from.}
   postmark:
     <<: *section
     properties:
-      <<: [*every_provider, *api]
+      <<: [*every_provider, *api, *tracking]
       message_stream: {<<: *text, description: The id of the stream to send through.}
-      tracking: *tracking
   resend:
     <<: *section
     properties:
@@ -97,9 +97,9 @@ definitions:
   sendgrid:
     <<: *section
     properties:
-      <<: [*every_provider, *api]
-      click_tracking: {<<: *switch, description: Lets SendGrid rewrite links.}
-      open_tracking: {<<: *switch, description: Lets SendGrid add a tracking image.}
+      <<: [*every_provider, *api, *tracking]
+      region: {<<: *text, examples: [us, eu], description: eu is for an EU subuser.}
+      ip_pool: {<<: *text, description: The name of an IP pool to send from.}
   ses:
     <<: *section
     properties:
