@@ -1,7 +1,6 @@
 package azure
 
 import (
-	"io"
 	"net/http"
 	"strings"
 	"testing"
@@ -24,12 +23,7 @@ var accept = calltest.Reply(http.StatusAccepted, `{"status":"Running"}`, "Retry-
 
 func open(t *testing.T, url string) providers.Sender {
 	t.Helper()
-	s, err := New(providertest.Settings("connection_string: endpoint=" + url + "/;accesskey=" + key))
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { s.(io.Closer).Close() })
-	return s
+	return providertest.Open(t, New, "connection_string: endpoint="+url+"/;accesskey="+key)
 }
 
 // send makes one attempt, and checks that it was one signed request.

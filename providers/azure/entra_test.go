@@ -5,7 +5,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -28,12 +27,7 @@ func TestMain(m *testing.M) { providertest.RunWithoutClouds(m) }
 
 func openWith(t *testing.T, settings string) *sender {
 	t.Helper()
-	s, err := New(providertest.Settings(settings))
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { s.(io.Closer).Close() })
-	return s.(*sender)
+	return providertest.Open(t, New, settings).(*sender)
 }
 
 // startHost starts the stand-in, and makes its identity this process's.

@@ -26,12 +26,7 @@ var accept = calltest.Reply(http.StatusOK, `{"id": "<m1@example.com>", "message"
 
 func openWith(t *testing.T, settings string) *sender {
 	t.Helper()
-	s, err := New(providertest.Settings(settings))
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { s.(io.Closer).Close() })
-	return s.(*sender)
+	return providertest.Open(t, New, settings).(*sender)
 }
 
 func open(t *testing.T, url string) providers.Sender { return openWith(t, account+"url: "+url) }

@@ -2,7 +2,6 @@ package postmark
 
 import (
 	"fmt"
-	"io"
 	"net/http"
 	"strings"
 	"testing"
@@ -19,12 +18,7 @@ var accept = calltest.Reply(http.StatusOK, `{"ErrorCode": 0, "Message": "OK", "M
 
 func openWith(t *testing.T, settings string) *sender {
 	t.Helper()
-	s, err := New(providertest.Settings(settings))
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { s.(io.Closer).Close() })
-	return s.(*sender)
+	return providertest.Open(t, New, settings).(*sender)
 }
 
 func open(t *testing.T, url string) providers.Sender {

@@ -25,12 +25,7 @@ var accept = calltest.Reply(http.StatusOK, `{"id":"r-1"}`)
 
 func open(t *testing.T, url string) providers.Sender {
 	t.Helper()
-	s, err := New(providertest.Settings(`{api_key: " ` + key + `\n", url: "` + url + `"}`))
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { s.(io.Closer).Close() })
-	return s
+	return providertest.Open(t, New, `{api_key: " `+key+`\n", url: "`+url+`"}`)
 }
 
 func send(t *testing.T, req providers.Request, handler http.HandlerFunc) (providers.Result, calltest.Call) {

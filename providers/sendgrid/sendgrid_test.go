@@ -1,7 +1,6 @@
 package sendgrid
 
 import (
-	"io"
 	"net/http"
 	"strings"
 	"testing"
@@ -18,12 +17,7 @@ var accept = calltest.Reply(http.StatusAccepted, "", "X-Message-Id", "sg-1")
 
 func openWith(t *testing.T, settings string) providers.Sender {
 	t.Helper()
-	s, err := New(providertest.Settings(settings))
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { s.(io.Closer).Close() })
-	return s
+	return providertest.Open(t, New, settings)
 }
 
 func open(t *testing.T, url string) providers.Sender {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"io"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -31,12 +30,7 @@ func TestMain(m *testing.M) { providertest.RunWithoutClouds(m) }
 
 func openWith(t *testing.T, url, settings string) *sender {
 	t.Helper()
-	s, err := New(providertest.Settings("region: eu-west-1\nurl: " + url + "\n" + settings))
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { s.(io.Closer).Close() })
-	return s.(*sender)
+	return providertest.Open(t, New, "region: eu-west-1\nurl: "+url+"\n"+settings).(*sender)
 }
 
 func open(t *testing.T, url string) providers.Sender { return openWith(t, url, keys) }

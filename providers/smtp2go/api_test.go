@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
-	"io"
 	"net/http"
 	"strconv"
 	"strings"
@@ -23,12 +22,7 @@ var accept = calltest.Reply(http.StatusOK, `{"data":{"succeeded":1,"failed":0,"f
 
 func open(t *testing.T, url string) providers.Sender {
 	t.Helper()
-	s, err := New(providertest.Settings("api_key: " + apiKey + "\nurl: " + url))
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { s.(io.Closer).Close() })
-	return s
+	return providertest.Open(t, New, "api_key: "+apiKey+"\nurl: "+url)
 }
 
 func send(t *testing.T, req providers.Request, handler http.HandlerFunc) (providers.Result, calltest.Call) {
