@@ -1,16 +1,20 @@
 package api
 
 import (
+	"fmt"
 	"html"
 	"net/http"
 	"net/http/cookiejar"
 	"net/http/httptest"
 	"net/url"
+	"os"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
 
 	"github.com/mailover/mailover/config"
+	"github.com/mailover/mailover/deliverylog"
 	"github.com/mailover/mailover/internal/sandbox"
 	"github.com/mailover/mailover/internal/wire"
 )
@@ -224,6 +228,57 @@ func TestMarkupFromSendersStaysText(t *testing.T) {
 		body := v.get(v.get(path).link("<iframe sandbox src")).has(200, markup)
 		equal(t, "a body's policy", strings.HasPrefix(body.header.Get("Content-Security-Policy"), "sandbox; default-src 'none';"), true)
 	}
+}
+
+func TestMarkupFromAProviderStaysText(t *testing.T) {
+	g := start(t, settings{})
+	provider := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		http.Error(w, `{"errors": [{"message": "<blink>x</blink>"}]}`, http.StatusServiceUnavailable)
+	}))
+	defer provider.Close()
+	path := filepath.Join(g.dir, "other.yaml")
+	check(t, os.WriteFile(path, fmt.Appendf(nil, "clients: {admin: {key: %s, scopes: [admin]}}\nretry: {max_attempts: 1}\n"+
+		"providers: {sendgrid: {api_key: SG.key, url: %q}}", admin, provider.URL), 0o600))
+	cfg, err := config.Load(path, func(string) (string, bool) { return "", false })
+	check(t, err)
+	check(t, g.loop.Reload(t.Context(), cfg))
+
+	id, v := g.submit(admin, mail(), waiting).ID, g.signIn(admin)
+	for _, page := range []string{"/ui", "/ui/messages/" + id} {
+		v.get(page).has(200, "&lt;blink&gt;").lacks("<blink")
+		v.get(page, "Mailover-Live: 1").has(200, "&lt;blink&gt;").lacks("<blink")
+	}
+}
+
+func TestMailWithoutItsContentSaysSoAndOffersNothing(t *testing.T) {
+	g := start(t, settings{shop: ", retention: {content: 0}"})
+	code := g.submit(shop, mail(`"tags": ["reset"]`), waiting).ID
+	shared := g.submit(news, mailTo("bo@example.com, reject@example.com, cy@example.com"), waiting).ID
+	decode[wire.Erasure](g.do(http.MethodDelete, admin, "/v1/recipients/bo@example.com", nil), 200)
+	v := g.signIn(admin)
+
+	v.get("/ui/messages?status=partial").has(200, "Content dropped", "an erased address and 2 more").lacks("Retry all")
+	v.get("/ui/messages/"+shared).
+		has(200, "A recipient was erased", "Refused for reject@example.com.", "Not taken for an erased address, cy@example.com.").
+		lacks("bo@example.com", "erased.invalid", "/retry")
+	v.get("/ui/messages/"+code).has(200, "Content dropped · <bdi>reset", "cannot be shown or sent again").lacks("No subject", "View content", "/retry")
+	v.get("/ui/messages/"+code+"/content").has(410, "dropped")
+}
+
+func TestRestoredMailTellsOfTheBackup(t *testing.T) {
+	g := start(t, settings{})
+	v := g.signIn(admin)
+	v.post("/ui/providers/sendgrid/pause", "")
+	v.post("/ui/providers/smtp2go/pause", "")
+	page, restored := "/ui/messages/"+g.submit(news, mail()).ID, t.TempDir()
+	check(t, deliverylog.Backup(t.Context(), filepath.Join(g.dir, "log.db"), filepath.Join(restored, "log.db"), false))
+	g.stop()
+	g.dir = restored
+	g.run(settings{})
+
+	v.get("/ui/messages").has(200, "restore<abbr")
+	v.get(page).has(200, "It may have gone out", "<p>The log was restored from a backup").lacks("<b></b>")
+	v.post(page+"/resolve", "status=sent").has(200, "Handed over to some provider.")
 }
 
 func TestOneBoxFindsAMessageByAnyOfItsNames(t *testing.T) {

@@ -26,7 +26,7 @@ func (s *Server) eraseRecipient(c *call) error {
 	if err != nil {
 		return err
 	}
-	s.opts.Logger.Info("recipient erased", "messages", erased.Messages, "client", c.client.Name)
+	s.logger(c).Info("recipient erased", "messages", erased.Messages, "client", c.client.Name)
 	return c.reply(http.StatusOK, wire.Erasure{
 		Messages: erased.Messages, Withdrawn: erased.Withdrawn, Unfinished: erased.Unfinished, SuppressionKept: erased.Suppressed,
 	})

@@ -2,6 +2,7 @@ package test
 
 import (
 	"bytes"
+	"context"
 	"image"
 	"image/png"
 	"net"
@@ -62,6 +63,16 @@ func TestAnOperatorFollowsAFailoverInTheBrowser(t *testing.T) {
 	equal(t, "the browser's complaints", b.complaints.String(), "")
 
 	hostileMailDoesNothing(t, g, b)
+
+	b.open("/ui/messages?q=zoe@example.com")
+	run(b, chromedp.Focus(chromedp.CSS(".lead a")))
+	b.load(chromedp.KeyEvent("\r"))
+	contains(t, b.text(".people"), "zoe@example.com")
+	b.load(chromedp.Func(func(context.Context, *chromedp.Target) error {
+		g.cli("recipients", "erase", "zoe@example.com", "--yes") // an open page must not go on showing her mail
+		return nil
+	}))
+	contains(t, b.text("h1"), "Not Found")
 
 	b.open("/ui")
 	g.stop()

@@ -87,6 +87,8 @@ func TestDroppedContentIsGoneButItsKeyStillReplays(t *testing.T) {
 	m := g.ended(id)
 	equal(t, "subject and mark", fmt.Sprint(m.Subject, m.ContentDroppedAt.IsZero()), "false")
 
+	contains(t, g.cli("messages", "show", id), "Content dropped")
+
 	again, replayed, err := g.post(mailTo("Your code"), "k")
 	must(t, err)
 	equal(t, "replayed", replayed && again == id, true)

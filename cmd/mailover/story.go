@@ -64,6 +64,7 @@ func printFields(w io.Writer, m *wire.Message) {
 		t.field("Expires", clock(m.ExpiresAt))
 	}
 	t.field("Ended", clock(m.EndedAt))
+	t.field("Content dropped", clock(m.ContentDroppedAt))
 	t.print()
 }
 
@@ -102,10 +103,9 @@ func printEvents(w io.Writer, events []wire.Event) {
 	t.print()
 }
 
-// replyOf leaves out a code that the words already have, as a mail server's do.
+// replyOf leaves out a code that the words already have.
 func replyOf(code, detail string) string {
-	words := strings.FieldsFunc(detail, func(r rune) bool { return strings.ContainsRune(" -:;#()", r) })
-	if slices.Contains(words, code) {
+	if wire.HasCode(detail, code) {
 		return detail
 	}
 	return join(" ", code, detail)
@@ -115,7 +115,7 @@ func outcomeOf(a *wire.Attempt) string { return cmp.Or(a.Outcome, "in flight") }
 
 func durationOf(a *wire.Attempt) string {
 	switch {
-	case a.DurationMS == nil:
+	case a.DurationMS == nil, a.Provider == "": // a restore's attempt was no call
 		return ""
 	case *a.DurationMS == 0:
 		return "<1ms"
@@ -196,6 +196,8 @@ func nextStep(m *wire.Message) string {
 		return "`mailover providers` shows what holds each provider back."
 	case m.Status == string(deliverylog.Uncertain):
 		return fmt.Sprintf("Look for it at the provider, then run `mailover messages resolve %s sent|failed`.", m.ID)
+	case !m.ContentDroppedAt.IsZero():
+		return "" // it cannot be retried
 	case m.Unconfirmed && m.Status != string(deliverylog.Queued) && m.Status != string(deliverylog.Sending):
 		return fmt.Sprintf("If the provider has lost it, run `mailover messages retry %s --force --via PROVIDER`.", m.ID)
 	case m.Reason == string(deliverylog.ReasonSuppressed):

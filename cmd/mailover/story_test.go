@@ -1,6 +1,11 @@
 package main
 
-import "testing"
+import (
+	"testing"
+	"time"
+
+	"github.com/mailover/mailover/internal/wire"
+)
 
 func TestAReplyShowsItsCodeOnce(t *testing.T) {
 	for _, c := range []struct{ code, detail, want string }{
@@ -15,5 +20,11 @@ func TestAReplyShowsItsCodeOnce(t *testing.T) {
 		if got := replyOf(c.code, c.detail); got != c.want {
 			t.Errorf("%q and %q gave %q, want %q", c.code, c.detail, got, c.want)
 		}
+	}
+}
+
+func TestNoRetryIsSuggestedWithoutContent(t *testing.T) {
+	if got := nextStep(&wire.Message{Status: "failed", ContentDroppedAt: time.Now()}); got != "" {
+		t.Errorf("suggested %q", got)
 	}
 }

@@ -59,7 +59,7 @@ func (v *visit) countBulk() error {
 	}
 	// Mail that comes in while the visitor thinks it over was not counted, so it is left alone.
 	apply := with(v.query(), "until", counted.Until.Format(time.RFC3339Nano))
-	return v.render(http.StatusOK, "bulk", "Messages", bulkView{
+	return v.render(http.StatusOK, "bulk", "Confirm", bulkView{
 		bulk: b, Count: counted, Providers: namesOf(providers.Data),
 		List: link(messagesPath, b.Filter), Apply: link(Path+"/bulk/"+b.Action, apply),
 	})

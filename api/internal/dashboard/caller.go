@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/url"
 
+	"github.com/mailover/mailover/api/internal/origin"
 	"github.com/mailover/mailover/internal/wire"
 )
 
@@ -32,6 +33,7 @@ func (c caller) call(ctx context.Context, method, target string, body, reply any
 	}
 	r.Header.Set("Authorization", "Bearer "+c.key)
 	r.Header.Set("Content-Type", "application/json")
+	r.Header.Set(wire.HeaderRequestID, origin.Of(ctx).RequestID)
 
 	got := answer{header: http.Header{}, status: http.StatusOK}
 	c.api.ServeHTTP(&got, r)

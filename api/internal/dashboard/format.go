@@ -8,6 +8,8 @@ import (
 
 	"golang.org/x/text/language"
 	"golang.org/x/text/message"
+
+	"github.com/mailover/mailover/internal/wire"
 )
 
 // tone is how a state is coloured. Colour never stands in for its words.
@@ -41,8 +43,8 @@ func formats() template.FuncMap {
 	return template.FuncMap{
 		"tone": toneOf, "words": words, "sentence": sentence, "number": number, "count": count, "join": strings.Join,
 		"span": span, "ago": ago, "clock": clock, "took": took, "size": size, "asset": assetLink,
-		"iso":  func(t time.Time) string { return t.UTC().Format(time.RFC3339) },
-		"hour": func(t time.Time) string { return t.UTC().Format("15:04:05.000") },
+		"moment": moment, "fate": fate, "erased": erased, "person": person, "people": people, "hasCode": wire.HasCode,
+		"iso": func(t time.Time) string { return t.UTC().Format(time.RFC3339) },
 	}
 }
 
@@ -94,6 +96,37 @@ func ago(t time.Time) string {
 }
 
 func clock(t time.Time) string { return t.UTC().Format("2 Jan 2006, 15:04:05 UTC") }
+
+// moment gives a time in a story, with its date if the story began on another day.
+func moment(t, began time.Time) string {
+	if t, began = t.UTC(), began.UTC(); t.Format(time.DateOnly) != began.Format(time.DateOnly) {
+		return t.Format("2 Jan, 15:04:05")
+	}
+	return t.Format(time.TimeOnly)
+}
+
+// erased reports whether an address only stands where an erased one stood.
+func erased(address string) bool { return strings.HasSuffix(address, "@erased.invalid") }
+
+func person(address string) string {
+	if erased(address) {
+		return "an erased address"
+	}
+	return address
+}
+
+// people names the first few of several addresses.
+func people(addresses []string) string {
+	const named = 5
+	var names []string
+	for _, address := range addresses[:min(named, len(addresses))] {
+		names = append(names, person(address))
+	}
+	if rest := len(addresses) - named; rest > 0 {
+		return strings.Join(names, ", ") + " and " + number(rest) + " more"
+	}
+	return strings.Join(names, ", ")
+}
 
 func took(milliseconds int64) string {
 	switch {

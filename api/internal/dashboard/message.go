@@ -12,6 +12,7 @@ type messageView struct {
 	wire.Message
 	// Headline says where the message stands, and Remarks what else to know.
 	Headline string
+	Tone     tone
 	Remarks  []string
 	Steps    []step
 
@@ -35,13 +36,17 @@ func (v *visit) message() error {
 	status := deliverylog.Status(m.Status)
 	sentIt := m.Client == v.client.Name && v.client.Can(config.ScopeSend)
 	return v.render(http.StatusOK, "message", "Message", messageView{
-		Message: m, Headline: headline(&m), Remarks: remarks(&m, providers.Data), Steps: steps(&m),
+		Message: m, Headline: headline(&m), Tone: toneOfMessage(&m), Remarks: remarks(&m, providers.Data), Steps: steps(&m),
 		Providers:  namesOf(providers.Data),
 		MayCancel:  status == deliverylog.Queued && (sentIt || v.isAdmin()),
-		MayRetry:   status.Ended() && v.isAdmin(),
+		MayRetry:   mayRetry(&m) && v.isAdmin(),
 		MayResolve: status == deliverylog.Uncertain && v.isAdmin(),
 		Force:      status == deliverylog.Sent || status == deliverylog.Uncertain,
 	})
+}
+
+func mayRetry(m *wire.Message) bool {
+	return deliverylog.Status(m.Status).Ended() && m.ContentDroppedAt.IsZero()
 }
 
 func (v *visit) retry() error {

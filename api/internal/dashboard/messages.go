@@ -33,7 +33,7 @@ type messagesView struct {
 	Suppressed string
 	// Fault says why the filters could not be used.
 	Fault    string
-	Messages []wire.Message
+	Messages []row
 	Pager    pager
 	// RetryAll and CancelAll are links, where those actions are on offer.
 	RetryAll, CancelAll string
@@ -64,7 +64,9 @@ func (v *visit) messages() error {
 	if err != nil {
 		return err
 	}
-	view.Messages = list.Data
+	for _, m := range list.Data {
+		view.Messages = append(view.Messages, newRow(&m, filter.Get("recipient")))
+	}
 	// Further pages name the filter that matched, so that they never turn to another.
 	view.Pager = newPager(messagesPath, filter, list.NextCursor)
 	for _, name := range searched {
@@ -135,7 +137,7 @@ func (view *messagesView) offerBulk(filter url.Values) {
 		switch status := deliverylog.Status(m.Status); {
 		case status == deliverylog.Queued:
 			view.CancelAll = link(Path+"/bulk/cancel", filter)
-		case status.Ended() && (status != deliverylog.Sent || m.Unconfirmed):
+		case mayRetry(&m.Message) && (status != deliverylog.Sent || m.Unconfirmed):
 			view.RetryAll = link(Path+"/bulk/retry", filter)
 		}
 	}

@@ -57,7 +57,7 @@ func (v *visit) signIn() error {
 		return v.render(http.StatusForbidden, "signin", "Sign in", signInView{Next: next, Refused: true})
 	}
 	v.setCookie(signInCookie, signInCookie.seal(key, url.Values{"client": {client.Name}}))
-	v.d.opts.Logger.Info("signed in to the dashboard", "client", client.Name)
+	v.logger().Info("signed in to the dashboard", "client", client.Name)
 	return v.redirect(next)
 }
 

@@ -1,7 +1,6 @@
 package dashboard
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 
@@ -17,76 +16,28 @@ var reasonWords = map[deliverylog.Reason]string{
 	deliverylog.ReasonExpired:           "Its time ran out.",
 	deliverylog.ReasonAttemptsExhausted: "It used all its attempts.",
 	deliverylog.ReasonUnanswered:        "Too many calls went unanswered.",
-	deliverylog.ReasonHeld:              "A call ended with no verdict, and the message allows no second copy.",
+	deliverylog.ReasonHeld:              "Its on_unknown is hold, which allows no second copy.",
 	deliverylog.ReasonCanceled:          "It was withdrawn too late for some.",
 	deliverylog.ReasonResolved:          "An operator settled it.",
 	deliverylog.ReasonContentDropped:    "A provider dropped it after its content was deleted here, so it could not go to another.",
 }
 
-// outcomeWords and skipWords read on from a provider's name.
-var (
-	outcomeWords = map[string]string{
-		providers.Accepted.String():     "accepted it",
-		providers.Rejected.String():     "refused a recipient as a bad address",
-		providers.Unfit.String():        "will not take this message",
-		providers.AccountError.String(): "refused our key, account or credit",
-		providers.Throttled.String():    "asked us to slow down",
-		providers.Unavailable.String():  "was unavailable, and did not take it",
-		providers.Unknown.String():      "gave no verdict, and may have taken it",
-		"":                              "is being called",
-	}
-	skipWords = map[deliverylog.SkipReason]string{
-		deliverylog.SkipUnfit:       "it cannot carry this message",
-		deliverylog.SkipPaused:      "an operator had paused it",
-		deliverylog.SkipCircuitOpen: "it had been failing, so its circuit was open",
-		deliverylog.SkipResting:     "it had asked to be left alone",
-		deliverylog.SkipStalled:     "it had stopped answering",
-		deliverylog.SkipUnconfirmed: "it was accepting mail and delivering none",
-		deliverylog.SkipFull:        "it had no free slot for too long",
-		deliverylog.SkipLimit:       "one of its limits was spent",
-		deliverylog.SkipBudget:      "its retry budget was spent",
-	}
-)
-
-// step is one attempt, and what came just before and after it.
-type step struct {
-	wire.Attempt
-	Verdict    string
-	PassedOver []passedOver
-	// Exceptions are the recipients that got a reply of their own.
-	Exceptions []wire.AttemptRecipient
-	Events     []wire.Event
-}
-
-type passedOver struct{ Provider, Why, Detail string }
-
-func steps(m *wire.Message) []step {
-	all := make([]step, len(m.Attempts))
-	for i, a := range m.Attempts {
-		s := step{Attempt: a, Verdict: outcomeWords[a.Outcome]}
-		for _, skip := range a.Skipped {
-			why := cmp.Or(skipWords[deliverylog.SkipReason(skip.Reason)], words(skip.Reason))
-			s.PassedOver = append(s.PassedOver, passedOver{skip.Provider, why, skip.Detail})
-		}
-		s.Exceptions = slices.DeleteFunc(slices.Clone(a.Recipients), func(r wire.AttemptRecipient) bool {
-			return r.Outcome == a.Outcome && (r.Detail == "" || r.Detail == a.Detail)
-		})
-		s.Events = slices.DeleteFunc(slices.Clone(m.Events), func(e wire.Event) bool { return e.Attempt != a.Number })
-		all[i] = s
-	}
-	return all
-}
-
 func headline(m *wire.Message) string {
 	reason, through := reasonWords[deliverylog.Reason(m.Reason)], strings.Join(takers(m), " and ")
+	if through == "" {
+		through = "some provider" // as when an operator resolves restored mail
+	}
 	switch deliverylog.Status(m.Status) {
 	case deliverylog.Queued:
 		return wait(m)
 	case deliverylog.Sending:
 		return "A provider is being called now."
 	case deliverylog.Sent:
-		if recipientsAre(m, deliverylog.RecipientDelivered) == len(m.Recipients) {
+		switch len(m.Recipients) {
+		case recipientsAre(m, deliverylog.RecipientDelivered) + recipientsAre(m, deliverylog.RecipientComplained):
 			return "Delivered through " + through + "."
+		case recipientsAre(m, deliverylog.RecipientBounced):
+			return "Not delivered: " + through + " took it, and it bounced."
 		}
 		return "Handed over to " + through + "."
 	case deliverylog.Partial:
@@ -98,6 +49,17 @@ func headline(m *wire.Message) string {
 	default:
 		return "Certainly not sent. " + reason
 	}
+}
+
+// toneOfMessage keeps mail that was sent and bounced from looking well.
+func toneOfMessage(m *wire.Message) tone {
+	switch bounced := recipientsAre(m, deliverylog.RecipientBounced); {
+	case bounced == len(m.Recipients):
+		return bad
+	case bounced > 0 || m.Unconfirmed:
+		return warn
+	}
+	return toneOf(m.Status)
 }
 
 func wait(m *wire.Message) string {
@@ -125,13 +87,18 @@ func remarks(m *wire.Message, known []wire.Provider) (all []string) {
 		}
 	}
 	bounced := recipientsAre(m, deliverylog.RecipientBounced)
-	add(bounced > 0, "It bounced for "+count(bounced, "recipient")+".")
+	add(bounced > 0 && bounced < len(m.Recipients), "It bounced for "+count(bounced, "recipient")+".")
+	deferred, complained := recipientsAre(m, deliverylog.RecipientDeferred), recipientsAre(m, deliverylog.RecipientComplained)
+	add(deferred > 0, "The receiving server has put it off for "+count(deferred, "recipient")+", and the provider keeps trying.")
+	add(complained > 0, count(complained, "recipient")+" reported it as spam.")
 	add(m.PossibleDuplicate, "A recipient may get more than one copy.")
 	add(m.Unconfirmed, "The provider took it at a time when it was delivering nothing, and has not told its fate.")
 	add(m.Status == string(deliverylog.Uncertain), "Look for it in the provider's own activity log, then resolve it.")
+	add(slices.ContainsFunc(m.Recipients, func(r wire.Recipient) bool { return erased(r.Email) }), "A recipient was erased from this record.")
+	add(!m.ContentDroppedAt.IsZero(), "Its subject and bodies were dropped on "+clock(m.ContentDroppedAt)+", so it cannot be shown or sent again.")
 	for _, p := range known {
 		awaited := slices.ContainsFunc(m.Recipients, func(r wire.Recipient) bool {
-			return r.Provider == p.Name && r.Status == string(deliverylog.RecipientSent)
+			return r.Provider == p.Name && r.Status == string(deliverylog.RecipientSent) && !erased(r.Email)
 		})
 		add(awaited && p.Tracked, "Delivery is tracked at "+p.Name+", which has not reported it yet.")
 		add(awaited && !p.Tracked, "Delivery is not tracked at "+p.Name+": its events are not set up, so the story ends here.")
@@ -139,10 +106,11 @@ func remarks(m *wire.Message, known []wire.Provider) (all []string) {
 	return all
 }
 
-// takers lists the providers that accepted a message.
+// takers lists the providers that took a message for some recipient.
 func takers(m *wire.Message) (names []string) {
 	for _, a := range m.Attempts {
-		if a.Outcome == providers.Accepted.String() && !slices.Contains(names, a.Provider) {
+		took := slices.ContainsFunc(a.Recipients, func(r wire.AttemptRecipient) bool { return r.Outcome == providers.Accepted.String() })
+		if took && a.Provider != "" && !slices.Contains(names, a.Provider) {
 			names = append(names, a.Provider)
 		}
 	}

@@ -2,12 +2,14 @@ package dashboard
 
 import (
 	"errors"
+	"log/slog"
 	"maps"
 	"net/http"
 	"net/url"
 	"slices"
 	"strings"
 
+	"github.com/mailover/mailover/api/internal/origin"
 	"github.com/mailover/mailover/config"
 	"github.com/mailover/mailover/internal/wire"
 )
@@ -56,10 +58,17 @@ func (d *Dashboard) private(handle func(*visit) error) http.HandlerFunc {
 	})
 }
 
+func (v *visit) logger() *slog.Logger {
+	return v.d.opts.Logger.With("request_id", origin.Of(v.r.Context()).RequestID)
+}
+
 func (v *visit) fail(err error) {
 	p, refused := errors.AsType[*wire.Problem](err)
-	if !refused {
-		v.d.opts.Logger.Error("cannot show a page", "route", v.r.Pattern, "error", err)
+	switch {
+	case v.r.Context().Err() != nil:
+		return // the browser has gone, as it does from a live page at every click
+	case !refused:
+		v.logger().Error("cannot show a page", "route", v.r.Pattern, "error", err)
 		p = refusal(http.StatusInternalServerError, "the gateway failed; its log has the cause")
 	}
 	if v.render(p.Status, "problem", p.Title, p) != nil {

@@ -42,7 +42,8 @@ async function refresh() {
   const fresh = document.createElement("template");
   try {
     const reply = await fetch(location.href, { headers: { "Mailover-Live": "1" }, signal: AbortSignal.timeout(patience) });
-    if (reply.redirected) return location.reload(); // the sign-in has ended
+    // The sign-in has ended or lost its scope, or the message was erased: the page must not go on showing it.
+    if (reply.redirected || reply.status === 403 || reply.status === 404) return location.reload();
     if (!reply.ok) return `The gateway answers ${reply.status}.`;
     fresh.innerHTML = await reply.text();
   } catch {

@@ -1,0 +1,132 @@
+package dashboard
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/mailover/mailover/deliverylog"
+	"github.com/mailover/mailover/internal/wire"
+	"github.com/mailover/mailover/providers"
+)
+
+// outcomeWords and skipWords read on from a provider's name.
+var (
+	outcomeWords = map[string]string{
+		providers.Accepted.String():     "accepted it",
+		providers.Rejected.String():     "refused a recipient as a bad address",
+		providers.Unfit.String():        "will not take this message",
+		providers.AccountError.String(): "refused our key, account or credit",
+		providers.Throttled.String():    "asked us to slow down",
+		providers.Unavailable.String():  "was unavailable, and did not take it",
+		providers.Unknown.String():      "gave no verdict, and may have taken it",
+		"":                              "is being called",
+	}
+	skipWords = map[deliverylog.SkipReason]string{
+		deliverylog.SkipUnfit:       "it cannot carry this message",
+		deliverylog.SkipPaused:      "an operator had paused it",
+		deliverylog.SkipCircuitOpen: "it had been failing, so its circuit was open",
+		deliverylog.SkipResting:     "it had asked to be left alone",
+		deliverylog.SkipStalled:     "it had stopped answering",
+		deliverylog.SkipUnconfirmed: "it was accepting mail and delivering none",
+		deliverylog.SkipFull:        "it had no free slot for too long",
+		deliverylog.SkipLimit:       "one of its limits was spent",
+		deliverylog.SkipBudget:      "its retry budget was spent",
+	}
+)
+
+// step is one attempt, and what came just before and after it.
+type step struct {
+	wire.Attempt
+	Verdict    string
+	PassedOver []passedOver
+	// Replies is empty unless the recipients fared differently.
+	Replies []group[wire.AttemptRecipient]
+	Events  []group[wire.Event]
+}
+
+type passedOver struct{ Provider, Why, Detail string }
+
+// group tells once what is the same for several recipients.
+type group[T any] struct {
+	First      T
+	Recipients []string
+}
+
+// gather takes a function that returns an item's recipient, and what it must share to join a group.
+func gather[T any, K comparable](items []T, split func(T) (string, K)) (groups []group[T]) {
+	places := map[K]int{}
+	for _, item := range items {
+		recipient, rest := split(item)
+		if _, seen := places[rest]; !seen {
+			places[rest], groups = len(groups), append(groups, group[T]{First: item})
+		}
+		if g := &groups[places[rest]]; !slices.Contains(g.Recipients, recipient) {
+			g.Recipients = append(g.Recipients, recipient)
+		}
+	}
+	return groups
+}
+
+func steps(m *wire.Message) []step {
+	events := map[int][]wire.Event{}
+	for _, e := range m.Events {
+		events[e.Attempt] = append(events[e.Attempt], e)
+	}
+	all := make([]step, len(m.Attempts))
+	for i, a := range m.Attempts {
+		all[i] = step{Attempt: a, Verdict: verdict(&a), Replies: replies(&a)}
+		all[i].Events = gather(events[a.Number], func(e wire.Event) (string, wire.Event) {
+			return e.Recipient, wire.Event{Type: e.Type, Cause: e.Cause, Code: e.Code, Detail: e.Detail, At: e.At.Truncate(time.Minute)}
+		})
+		for _, skip := range a.Skipped {
+			why := cmp.Or(skipWords[deliverylog.SkipReason(skip.Reason)], words(skip.Reason))
+			all[i].PassedOver = append(all[i].PassedOver, passedOver{skip.Provider, why, skip.Detail})
+		}
+	}
+	return all
+}
+
+func replies(a *wire.Attempt) []group[wire.AttemptRecipient] {
+	groups := gather(a.Recipients, func(r wire.AttemptRecipient) (string, wire.AttemptRecipient) {
+		return r.Email, wire.AttemptRecipient{Outcome: r.Outcome, Code: r.Code, Detail: r.Detail}
+	})
+	for i := range groups {
+		if r := &groups[i].First; r.Detail == a.Detail {
+			r.Code, r.Detail = "", "" // the attempt has shown it
+		}
+	}
+	if len(groups) == 1 && groups[0].First.Detail == "" {
+		return nil
+	}
+	return groups
+}
+
+// verdict reads on from the provider's name. An attempt that a restore added has none.
+func verdict(a *wire.Attempt) string {
+	accepted := providers.Accepted.String()
+	switch {
+	case a.Provider == "":
+		return "The log was restored from a backup, and cannot tell what was sent after it was made"
+	case a.RevisedFrom == accepted && a.Outcome != accepted:
+		return "accepted it, and then did not send it"
+	case a.RevisedFrom != providers.Unknown.String() || a.Outcome == a.RevisedFrom:
+		return outcomeWords[a.Outcome]
+	case a.Outcome == accepted:
+		return "gave no verdict, but turned out to have taken it"
+	}
+	return "gave no verdict, and turned out not to have taken it"
+}
+
+// fate is what an attempt's outcome meant for one of its recipients.
+func fate(outcome string) string {
+	switch outcome {
+	case providers.Accepted.String():
+		return "Taken"
+	case providers.Rejected.String():
+		return "Refused"
+	case providers.Unknown.String():
+		return "Perhaps taken"
+	}
+	return "Not taken"
+}

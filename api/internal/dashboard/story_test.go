@@ -1,0 +1,68 @@
+package dashboard
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/mailover/mailover/internal/wire"
+)
+
+func sentTo(statuses ...string) *wire.Message {
+	m := &wire.Message{Status: "sent", Attempts: []wire.Attempt{{Number: 1, Provider: "ses", Outcome: "accepted"}}}
+	for i, status := range statuses {
+		address := fmt.Sprintf("r%d@example.com", i)
+		m.Recipients = append(m.Recipients, wire.Recipient{Email: address, Status: status})
+		m.Attempts[0].Recipients = append(m.Attempts[0].Recipients, wire.AttemptRecipient{Email: address, Outcome: "accepted"})
+	}
+	return m
+}
+
+func TestSentMailLooksWellOnlyIfItIs(t *testing.T) {
+	for want, m := range map[string]*wire.Message{
+		"good|Handed over to ses.|[]|":                                    sentTo("sent"),
+		"good|Delivered through ses.|[]|delivered":                        sentTo("delivered", "delivered"),
+		"good|Delivered through ses.|[1 recipient reported it as spam.]|": sentTo("delivered", "complained"),
+		"warn|Handed over to ses.|[It bounced for 1 recipient.]|bounced":  sentTo("delivered", "bounced"),
+		"bad|Not delivered: ses took it, and it bounced.|[]|bounced":      sentTo("bounced"),
+	} {
+		if got := fmt.Sprintf("%s|%s|%s|%s", toneOfMessage(m), headline(m), remarks(m, nil), newRow(m, "").Fate); got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+}
+
+func TestARowSpeaksOfTheRecipientWhoWasSought(t *testing.T) {
+	r := newRow(sentTo("bounced", "delivered"), "Bo <R1@example.com>")
+	if r.Person.Email != "r1@example.com" || r.Fate != "delivered" {
+		t.Errorf("the row has %s as %s", r.Person.Email, r.Fate)
+	}
+}
+
+func TestEventsThatComeTogetherAreToldOnce(t *testing.T) {
+	m, began := sentTo(), time.Date(2030, 1, 1, 23, 0, 0, 0, time.UTC)
+	for i := range 1000 {
+		m.Events = append(m.Events, wire.Event{Type: "opened", Attempt: 1, Recipient: fmt.Sprint(i % 999), At: began})
+	}
+	m.Events = append(m.Events, wire.Event{Type: "opened", Attempt: 1, Recipient: "late", At: began.Add(2 * time.Hour)})
+	var got string
+	for _, g := range steps(m)[0].Events {
+		got += moment(g.First.At, began) + " " + people(g.Recipients) + ";"
+	}
+	if want := "23:00:00 0, 1, 2, 3, 4 and 994 more;2 Jan, 01:00:00 late;"; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
+func TestARevisedAttemptTellsBothOutcomes(t *testing.T) {
+	for _, c := range []struct{ from, to, want string }{
+		{"accepted", "unavailable", "accepted it, and then did not send it"},
+		{"unknown", "accepted", "gave no verdict, but turned out to have taken it"},
+		{"unknown", "unavailable", "gave no verdict, and turned out not to have taken it"},
+		{"unknown", "unknown", "gave no verdict, and may have taken it"},
+	} {
+		if got := verdict(&wire.Attempt{Provider: "ses", RevisedFrom: c.from, Outcome: c.to}); got != c.want {
+			t.Errorf("from %s to %s gave %q", c.from, c.to, got)
+		}
+	}
+}
