@@ -21,8 +21,18 @@ const (
 	fromNow direction = +1
 )
 
+// nearest returns when the local clock last showed a time of day, or next will.
+func (d direction) nearest(hour, minute, second int) time.Time {
+	now := time.Now()
+	at := time.Date(now.Year(), now.Month(), now.Day(), hour, minute, second, 0, time.Local)
+	if at.Compare(now) == -int(d) {
+		return at.AddDate(0, 0, int(d))
+	}
+	return at
+}
+
 // timeFlag is a moment, typed as RFC 3339, as a local date with or without a
-// time, or as a distance from now.
+// time, as a time of day, or as a distance from now.
 type timeFlag struct {
 	direction direction
 	at        time.Time
@@ -44,7 +54,13 @@ func (f *timeFlag) Set(text string) error {
 			return nil
 		}
 	}
-	return errors.New("write a time like 2030-01-31T09:00:00Z, a date like 2030-01-31, or a distance from now like 2h or 7d")
+	for _, layout := range []string{time.TimeOnly, "15:04"} {
+		if at, err := time.Parse(layout, text); err == nil {
+			f.at = f.direction.nearest(at.Clock())
+			return nil
+		}
+	}
+	return errors.New("write a time like 09:00 or 2030-01-31T09:00:00Z, a date like 2030-01-31, or a distance from now like 2h or 7d")
 }
 
 func (f *timeFlag) String() string {
@@ -106,7 +122,7 @@ func (f *filters) yesNo(name, usage string) {
 }
 
 func (f *filters) period() {
-	f.cmd.Flags().Var(&f.since, "since", "from this time on: RFC 3339, a date, or how long ago, like 2h or 7d")
+	f.cmd.Flags().Var(&f.since, "since", "from this time on: RFC 3339, a date, a time of day, or how long ago, like 2h or 7d")
 	f.cmd.Flags().Var(&f.until, "until", "before this time, in the same forms")
 	f.names = append(f.names, "since", "until")
 }

@@ -32,3 +32,23 @@ func TestATimeIsAMomentADateOrADistanceFromNow(t *testing.T) {
 		}
 	})
 }
+
+func TestATimeOfDayIsTheLastOrTheNext(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		now := time.Now()
+		before, after := now.Add(-time.Hour), now.Add(time.Hour)
+		for _, c := range []struct {
+			direction direction
+			text      string
+			want      time.Time
+		}{
+			{ago, before.Format("15:04"), before}, {ago, after.Format(time.TimeOnly), after.AddDate(0, 0, -1)},
+			{fromNow, after.Format("15:04"), after}, {fromNow, before.Format("15:04"), before.AddDate(0, 0, 1)},
+		} {
+			f := timeFlag{direction: c.direction}
+			if err := f.Set(c.text); err != nil || !f.at.Equal(c.want) {
+				t.Errorf("%q is %v, %v; want %v", c.text, f.at, err, c.want)
+			}
+		}
+	})
+}

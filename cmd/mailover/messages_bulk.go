@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"context"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 	"time"
@@ -73,8 +72,7 @@ func (r *remote) confirmBulk(b *bulkFlags, count *wire.BulkResult, request wire.
 	case count.Changed == 0:
 		return count, nil
 	}
-	fmt.Fprintf(r.stderr, "%s\n%s %s? [y/N] ", b.describe(count), b.verb, messageCount(count.Changed))
-	if !agrees(r.stdin) {
+	if !r.agrees(fmt.Sprintf("%s\n%s %s?", b.describe(count), b.verb, messageCount(count.Changed))) {
 		return nil, exitf(exitFailure, "nothing was changed")
 	}
 	// Mail that came while the question stood was not part of it.
@@ -82,8 +80,13 @@ func (r *remote) confirmBulk(b *bulkFlags, count *wire.BulkResult, request wire.
 	return act(request)
 }
 
-func agrees(stdin io.Reader) bool {
-	answer, _ := bufio.NewReader(stdin).ReadString('\n') // no answer is a no
+// agrees asks a question. No answer is a no.
+func (r *remote) agrees(question string) bool {
+	fmt.Fprint(r.stderr, question, " [y/N] ")
+	answer, err := bufio.NewReader(r.stdin).ReadString('\n')
+	if err != nil {
+		fmt.Fprintln(r.stderr) // Ctrl-D ends no line
+	}
 	return slices.Contains([]string{"y", "yes"}, strings.ToLower(strings.TrimSpace(answer)))
 }
 
@@ -101,7 +104,7 @@ func (b *bulkFlags) describe(result *wire.BulkResult) string {
 	}
 	why := "only queued mail can be canceled"
 	if force := b.cmd.Flags().Lookup("force"); force != nil {
-		if why = "unfinished, or past its expires_at"; !force.Changed {
+		if why = "unfinished, past its expires_at, or without its content"; !force.Changed {
 			why = "sent or uncertain mail needs --force; the rest is " + why
 		}
 	}

@@ -32,8 +32,7 @@ them. If they are on the suppression list they stay there, and get no more mail.
 			if !isTerminal(r.stdin) {
 				return usagef("there is no terminal to ask on, so nothing was erased; add --yes to go ahead")
 			}
-			fmt.Fprintf(r.stderr, "Erase %s and all mail to them, for good? [y/N] ", printable(person.Email))
-			if !agrees(r.stdin) {
+			if !r.agrees(fmt.Sprintf("Erase %s and all mail to them, for good?", printable(person.Email))) {
 				return exitf(exitFailure, "nothing was erased")
 			}
 		}
