@@ -25,7 +25,7 @@ func TestDashboardScreenshot(t *testing.T) {
 	for _, scene := range []struct {
 		fault sandbox.Fault
 		lasts time.Duration
-	}{{sandbox.None, 80 * time.Second}, {sandbox.Down, 25 * time.Second}, {sandbox.None, 105 * time.Second}, {sandbox.Down, 75 * time.Second}} {
+	}{{sandbox.None, 90 * time.Second}, {sandbox.Down, 25 * time.Second}, {sandbox.None, 105 * time.Second}, {sandbox.Down, 75 * time.Second}} {
 		g.cli("sandbox", "fault", "sendgrid", string(scene.fault))
 		time.Sleep(scene.lasts)
 	}

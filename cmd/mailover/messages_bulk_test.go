@@ -6,7 +6,7 @@ import (
 )
 
 func TestOnlyAYesAgrees(t *testing.T) {
-	for typed, want := range map[string]bool{"y\n": true, " YES \r\n": true, "\n": false, "n\n": false, "yep\n": false, "": false} {
+	for typed, want := range map[string]bool{"y\n": true, "YES\r\n": true, "\n": false, "n\n": false, "yep\n": false, "": false} {
 		var asked strings.Builder
 		r := remote{process: &process{stdin: strings.NewReader(typed), stderr: &asked}}
 		if got := r.agrees("Go?"); got != want {

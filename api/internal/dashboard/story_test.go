@@ -2,6 +2,7 @@ package dashboard
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -45,12 +46,12 @@ func TestEventsThatComeTogetherAreToldOnce(t *testing.T) {
 		m.Events = append(m.Events, wire.Event{Type: "opened", Attempt: 1, Recipient: fmt.Sprint(i % 999), At: began})
 	}
 	m.Events = append(m.Events, wire.Event{Type: "opened", Attempt: 1, Recipient: "late", At: began.Add(2 * time.Hour)})
-	var got string
+	var told []string
 	for _, g := range steps(m)[0].Events {
-		got += moment(g.First.At, began) + " " + people(g.Recipients) + ";"
+		told = append(told, moment(g.First.At, began)+" "+people(g.Recipients))
 	}
-	if want := "23:00:00 0, 1, 2, 3, 4 and 994 more;2 Jan, 01:00:00 late;"; got != want {
-		t.Errorf("got %s, want %s", got, want)
+	if want := []string{"23:00:00 0, 1, 2, 3, 4 and 994 more", "2 Jan, 01:00:00 late"}; !slices.Equal(told, want) {
+		t.Errorf("got %q, want %q", told, want)
 	}
 }
 
