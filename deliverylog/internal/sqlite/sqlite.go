@@ -121,7 +121,7 @@ func (d *Database) connect(ctx context.Context, path string) (err error) {
 		return err
 	}
 	if _, err := d.Writer.ExecContext(ctx, journalSizeLimit); err != nil {
-		return fmt.Errorf("%w; it must be a writable file that Mailover made, or a new one", err)
+		return fmt.Errorf("%w; it must be a file that Mailover made and this user may write, or a new one", err)
 	}
 	if err := migrate(ctx, d.Writer); err != nil {
 		return err
