@@ -13,6 +13,8 @@ import (
 	"iter"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/go-json-experiment/json/jsontext"
 )
 
 const space = " \t\r\n"
@@ -32,7 +34,9 @@ func Parse(body []byte) (Value, error) {
 	if len(v) == 0 {
 		return nil, nil
 	}
-	if json.Valid(v) {
+	// This takes what json.Valid does, several times as fast. Half of a surrogate
+	// pair counts as invalid UTF-8 there, and is read as U+FFFD.
+	if jsontext.Value(v).IsValid(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)) {
 		return v, nil
 	}
 	var syntax *json.SyntaxError
@@ -92,17 +96,8 @@ func (v Value) text() []byte {
 	if bytes.IndexByte(v, '\\') < 0 {
 		return v[1 : len(v)-1]
 	}
-	var text rawText
-	_ = json.Unmarshal(v, &text) // Parse has checked it
+	text, _ := jsontext.AppendUnquote(make([]byte, 0, len(v)), v) // Parse has checked it
 	return text
-}
-
-// rawText receives an unescaped string without its becoming a Go string first.
-type rawText []byte
-
-func (t *rawText) UnmarshalText(text []byte) error {
-	*t = bytes.Clone(text)
-	return nil
 }
 
 // parts yields the elements of an array, or an object's keys and values in turn.

@@ -6,6 +6,7 @@ import (
 	"reflect"
 	"slices"
 	"testing"
+	"unicode/utf8"
 )
 
 // build makes of v what encoding/json would.
@@ -35,9 +36,14 @@ func build(v Value) any {
 
 func FuzzValueAgreesWithEncodingJSON(f *testing.F) {
 	f.Add([]byte(` { "a\\" : [1 ,-2e3,true, null,{"]":"}\"\\"}, [ ] ], "":"\ud83d\ude00\ud800" ,"b":false}`))
+	f.Add([]byte(`{"a": "\udc00\ud800x\/\u0000", "a": "\ud800\ud800\udc00"}`))
+	f.Add([]byte(`[01, "\x", 1] 2`))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		v, err := Parse(data)
-		if err != nil || v == nil {
+		if err != nil && utf8.Valid(data) && json.Valid(data) || v != nil && !json.Valid(v) {
+			t.Fatalf("encoding/json disagrees with the error %v", err)
+		}
+		if v == nil {
 			return
 		}
 		var want any
