@@ -137,6 +137,7 @@ type upload struct {
 	// length is that of source, or -1 if it is not known.
 	length   int64
 	data     []byte
+	capacity int64
 	release  func()
 	deadline time.Time
 }
@@ -172,8 +173,10 @@ func (u *upload) read() error {
 	return nil
 }
 
+// json gives the data away, so that its memory is free once the caller has decoded it.
 func (u *upload) json() (jsonread.Value, error) {
 	body, err := jsonread.Parse(u.data)
+	u.data = nil
 	if err != nil {
 		return nil, malformed(err.Error())
 	}
@@ -199,7 +202,7 @@ func (u *upload) grow() error {
 	} else if err := u.hold(size); err != nil {
 		return err
 	}
-	u.data = append(make([]byte, 0, size), u.data...)
+	u.data, u.capacity = append(make([]byte, 0, size), u.data...), size
 	u.deadline = time.Now().Add(u.maxLag)
 	return nil
 }
@@ -216,7 +219,7 @@ func (u *upload) hold(size int64) error {
 
 // growTo takes further room for a body that will grow to size once it is decoded.
 func (u *upload) growTo(size int) error {
-	more := int64(size - cap(u.data))
+	more := int64(size) - u.capacity
 	if more <= freeBytes {
 		return nil
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/mailover/mailover/email"
 	"github.com/mailover/mailover/providers"
 	"github.com/mailover/mailover/providers/internal/adapt"
+	"github.com/mailover/mailover/providers/internal/httpcall"
 )
 
 const (
@@ -24,7 +25,8 @@ const (
 // draft is a message in SendGrid's terms. The SDK's types check nothing, so
 // SendGrid's rules are kept here.
 type draft struct {
-	body []byte
+	body  []byte
+	files httpcall.Files
 	// lists holds the recipients as sent, since errors point at them by position.
 	lists map[email.Kind][]email.Address
 	notes adapt.Notes
@@ -113,7 +115,7 @@ func (d *draft) attachments(m *email.Message) []*mail.Attachment {
 	var files []*mail.Attachment
 	for i, a := range m.Attachments {
 		file := &mail.Attachment{
-			Content:     base64.StdEncoding.EncodeToString(a.Content),
+			Content:     d.files.Base64(a.Content),
 			Type:        d.notes.BareType(a, i),
 			Filename:    d.filename(a.Filename, i),
 			Disposition: "attachment",

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"mime"
+	"net/http"
 	"strings"
 	"testing"
 
@@ -122,5 +123,23 @@ func TestCustomArgsFillButNeverPassTheLimit(t *testing.T) {
 	args := body["custom_args"]
 	if err != nil || len(args) > maxCustomArgsBytes || len(args) < maxCustomArgsBytes*9/10 {
 		t.Errorf("the custom arguments take %d bytes, %v", len(args), err)
+	}
+}
+
+func TestALargeFileArrivesWholeBesideSettings(t *testing.T) {
+	content := []byte(strings.Repeat("a long file ", 10_000))
+	server := calltest.Serve(t, calltest.Reply(http.StatusAccepted, ""))
+	open(t, server.URL).Send(t.Context(), calltest.Request(t, func(m *email.Message) {
+		m.Attachments = []email.Attachment{{Filename: "a.pdf", Content: content}, {Filename: "b.pdf", Content: content[1:]}}
+		m.Settings = []email.Setting{{Provider: "sendgrid", Name: "ip_pool_name", Value: []byte(`"bulk"`)}}
+	}))
+	var sent struct{ Attachments [2]struct{ Content []byte } }
+	if err := json.Unmarshal(server.Only(t).Body, &sent); err != nil {
+		t.Fatal(err)
+	}
+	for i, a := range sent.Attachments {
+		if string(a.Content) != string(content[i:]) {
+			t.Errorf("attachment %d has changed", i)
+		}
 	}
 }

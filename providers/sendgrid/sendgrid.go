@@ -97,6 +97,7 @@ func (s *sender) Send(ctx context.Context, req providers.Request) providers.Resu
 	if err != nil {
 		return adapt.Unfit(err)
 	}
+	d.files.Fill(post, d.body)
 
 	result := interpret(s.client.Do(post.WithContext(ctx)), d.lists, req.Recipients)
 	result.Notes = d.notes

@@ -37,7 +37,7 @@ const (
 	// maxStaleConnections is how many dead connections one call will step over.
 	maxStaleConnections = 3
 
-	writeBufferBytes = 32 << 10 // most requests leave in one write
+	writeBufferBytes = 16 << 10 // a TLS record, which is the most that leaves in one write
 )
 
 // Client calls one provider. It is safe for concurrent use.
