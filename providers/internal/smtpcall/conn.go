@@ -1,6 +1,8 @@
 package smtpcall
 
 import (
+	"bufio"
+	"bytes"
 	"cmp"
 	"context"
 	"crypto/tls"
@@ -18,7 +20,11 @@ import (
 	"github.com/mailover/mailover/providers/internal/replytext"
 )
 
-const quitWithin = 100 * time.Millisecond
+const (
+	quitWithin = 100 * time.Millisecond
+
+	writeBufferBytes = 16 << 10 // a TLS record, which is the most that leaves in one write
+)
 
 var (
 	errNoStartTLS = errors.New("the server does not offer STARTTLS; check port and tls")
@@ -30,6 +36,7 @@ type conn struct {
 	socket net.Conn // under any TLS, so that closing it never waits
 	wire   *wire
 	client *smtp.Client
+	out    *bufio.Writer
 	offers extensions
 
 	messages int           // transactions begun
@@ -46,6 +53,7 @@ func (s *Sender) dial(ctx context.Context) (*conn, step, error) {
 		return nil, atConnect, err
 	}
 	c := &conn{socket: socket, wire: &wire{Conn: socket}}
+	c.out = bufio.NewWriterSize(c.wire, writeBufferBytes)
 	defer context.AfterFunc(ctx, c.drop)()
 	if at, err := c.open(ctx, &s.options, s.tls); err != nil {
 		c.drop()
@@ -153,11 +161,36 @@ func (c *conn) ownAddress() string {
 }
 
 func (c *conn) command(want int, line string) error {
-	if err := c.client.Text.PrintfLine("%s", line); err != nil {
+	if err := c.say(line); err != nil {
 		return err
 	}
+	return c.expect(want)
+}
+
+// say sends lines in one write.
+func (c *conn) say(lines ...string) error {
+	for _, line := range lines {
+		_, _ = c.out.WriteString(line + "\r\n") // Flush has the error
+	}
+	return c.out.Flush()
+}
+
+func (c *conn) expect(want int) error {
 	_, _, err := c.client.Text.ReadResponse(want)
 	return err
+}
+
+// sayText sends a message and its final dot (RFC 5321, 4.5.2). It does by the line
+// what a textproto.DotWriter does by the byte.
+func (c *conn) sayText(data []byte) error {
+	for line := range bytes.Lines(data) {
+		if line[0] == '.' {
+			_ = c.out.WriteByte('.')
+		}
+		_, _ = c.out.Write(bytes.TrimSuffix(bytes.TrimSuffix(line, []byte("\n")), []byte("\r")))
+		_, _ = c.out.WriteString("\r\n")
+	}
+	return c.say(".") // it has the error of any write above
 }
 
 // sound reports whether the next reply would answer the next command.
@@ -166,7 +199,7 @@ func (c *conn) sound() bool { return !c.wire.broken() && c.client.Text.R.Buffere
 // quit takes its leave and awaits no answer, since none could matter.
 func (c *conn) quit() {
 	if c.sound() && c.socket.SetDeadline(time.Now().Add(quitWithin)) == nil {
-		_ = c.client.Text.PrintfLine("QUIT")
+		_ = c.say("QUIT")
 	}
 	c.drop()
 }

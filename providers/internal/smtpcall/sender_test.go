@@ -108,6 +108,41 @@ func TestABreakIsUnknownOnlyAfterTheFinalDot(t *testing.T) {
 	}
 }
 
+func TestOneRecipientIsPipelined(t *testing.T) {
+	// This server answers nothing until it has all three commands, as RFC 2920 allows.
+	s := start(t, &server{offers: []string{"PIPELINING"}, script: func(t turn) string {
+		return map[string]string{"MAIL": later, "RCPT": later, "DATA": "250 OK\r\n250 OK\r\n354 go on"}[t.line[:min(4, len(t.line))]]
+	}})
+	sender := s.sender(t, plain)
+	for range 2 {
+		want(t, send(t, sender, message("ann")), "accepted")
+	}
+	equal(t, "mails", len(s.taken()), 2)
+	equal(t, "connections", len(s.heard("CONNECT")), 1)
+}
+
+// The scripted server answers DATA with 354 even after a refusal.
+func TestPipeliningChangesNoVerdict(t *testing.T) {
+	for _, step := range []string{"MAIL", "RCPT", "DATA", "."} {
+		for _, fault := range []string{"550 5.1.1 No such user", "451 Not now", "421 Bye" + hangUp, hangUp} {
+			var results []providers.Result
+			for _, offers := range [][]string{nil, {"PIPELINING"}} {
+				s := start(t, &server{offers: offers, script: func(now turn) string {
+					if now.conn > 1 {
+						return ""
+					}
+					return on(step, fault)(now)
+				}})
+				sender := s.sender(t, plain)
+				results = append(results, send(t, sender, message("ann")))
+				want(t, send(t, sender, message("bo")), "accepted")
+				equal(t, step+" "+fault, s.envelopes(), "bo")
+			}
+			equal(t, step+" "+fault, fmt.Sprint(results[1]), fmt.Sprint(results[0]))
+		}
+	}
+}
+
 func TestABreakDuringTheContentIsUnavailable(t *testing.T) {
 	m := message("ann")
 	m.Attachments = []email.Attachment{{Filename: "big", ContentType: "image/png", Content: make([]byte, 16<<20)}}
@@ -195,7 +230,7 @@ func TestTextSentBeforeTheHandshakeIsNotAReply(t *testing.T) {
 }
 
 func BenchmarkSendOnAPooledConnection(b *testing.B) {
-	sender := start(b, &server{}).sender(b, plain, "messages_per_connection: 1000000")
+	sender := start(b, &server{offers: []string{"PIPELINING"}}).sender(b, plain, "messages_per_connection: 1000000")
 	m := message("ann")
 	m.Text = strings.Repeat("Thank you for your order.\n", 160)
 	for b.Loop() {

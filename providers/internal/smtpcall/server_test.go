@@ -29,6 +29,7 @@ import (
 const (
 	hangUp  = "<hang up>"
 	silence = "<silence>"
+	later   = "<later>"
 )
 
 // turn is a line that awaits the server's answer. The greeting's line is
@@ -130,6 +131,8 @@ func (s *server) serve(c net.Conn, id int) {
 		case reply == silence:
 			_, _ = io.Copy(io.Discard, c)
 			return
+		case reply == later:
+			reply = ""
 		case reply[:min(len(reply), 1)] != "2":
 		case now.is("RCPT"):
 			mail.to = append(mail.to, strings.Trim(strings.TrimPrefix(now.line, "RCPT TO:"), "<>"))
@@ -147,7 +150,7 @@ func (s *server) serve(c net.Conn, id int) {
 			c = tls.Server(c, s.tls)
 			text = textproto.NewConn(c)
 		}
-		if strings.HasPrefix(reply, "354") {
+		if strings.HasPrefix(reply, "354") || strings.Contains(reply, "\n354") {
 			var content []byte
 			content, err = text.ReadDotBytes()
 			mail.content, now.line = string(content), "."

@@ -27,6 +27,8 @@ var no8Bit = providers.Reply{
 type transaction struct {
 	*conn
 	call *call
+	// pipelined is set if RCPT and DATA went with MAIL (RFC 2920).
+	pipelined bool
 }
 
 // run settles at least one pending recipient, or returns false because the
@@ -101,15 +103,34 @@ func (t *transaction) mail(ctx context.Context) error {
 		line += " SMTPUTF8"
 	}
 
+	// With several recipients, the reply to one decides whether the next is offered.
+	lines := []string{line}
+	if t.pipelined = t.offers.has("PIPELINING") && len(t.call.pending) == 1; t.pipelined {
+		lines = append(lines, rcptLine(t.call.pending[0]), "DATA")
+	}
+
 	start := time.Now()
 	if t.pooled {
 		// Setting a deadline fails only on a closed socket, and so will the command.
 		_ = t.socket.SetDeadline(start.Add(t.patience(ctx)))
 		defer func() { _ = t.socket.SetDeadline(time.Time{}) }()
 	}
-	err := t.command(2, line)
+	err := t.say(lines...)
+	if err == nil {
+		err = t.expect(2)
+	}
 	t.lag = time.Since(start)
 	return err
+}
+
+func rcptLine(r email.Recipient) string { return "RCPT TO:<" + r.Email + ">" }
+
+// next is command for one that follows MAIL, and may have gone with it.
+func (t *transaction) next(want int, line string) error {
+	if t.pipelined {
+		return t.expect(want)
+	}
+	return t.command(want, line)
 }
 
 // patience bounds the wait for a pooled connection's first reply. One that a
@@ -127,7 +148,7 @@ func (t *transaction) patience(ctx context.Context) time.Duration {
 func (t *transaction) offerRecipients(ctx context.Context) (taken []email.Recipient) {
 	for ; len(t.call.pending) > 0; t.call.pending = t.call.pending[1:] {
 		r := t.call.pending[0]
-		err := t.client.Rcpt("<" + r.Email + ">")
+		err := t.next(25, rcptLine(r))
 		switch refusal, answered := replyIn(err); {
 		case err == nil:
 			taken = append(taken, r)
@@ -160,25 +181,20 @@ func (t *transaction) deliver(ctx context.Context, taken []email.Recipient) {
 }
 
 func (t *transaction) data(ctx context.Context) providers.Reply {
-	w, err := t.client.Data()
-	if err != nil {
+	if err := t.next(354, "DATA"); err != nil {
 		return judge(ctx, atData, err)
 	}
-	// Close writes the final dot and reads the reply. It hides a failed write,
-	// which the wire remembers.
-	_, _ = w.Write(t.call.content.data)
-	err = w.Close()
-
-	if t.wire.writeErr != nil {
+	writeErr := t.sayText(t.call.content.data)
+	_, said, err := t.client.Text.ReadResponse(250)
+	if writeErr != nil {
 		// The dot never left. The server may have said why before it hung up.
 		if refusal, answered := replyIn(err); !answered || refusal.code < 400 {
-			err = t.wire.writeErr
+			err = writeErr
 		}
 		return judge(ctx, atData, err)
 	}
 	if err != nil {
 		return judge(ctx, atDot, err)
 	}
-	said := w.(interface{ ServerResponse() string }).ServerResponse()
 	return providers.Reply{Outcome: providers.Accepted, Code: "250", Detail: oneLine(said)}
 }
