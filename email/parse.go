@@ -9,6 +9,7 @@ import (
 	"net/mail"
 	"slices"
 	"strings"
+	"time"
 	"unicode/utf8"
 )
 
@@ -188,12 +189,20 @@ func (p *parser) readIdentity() {
 	if p.m.MessageID, _ = cleanID(id, maxMessageID); p.m.MessageID == "" {
 		p.replace("Message-ID")
 	}
-	date, err := mail.ParseDate(p.header.get("Date"))
+	date, err := parseDate(p.header.get("Date"))
 	if _, outOfRange := date.MarshalText(); err != nil || outOfRange != nil {
 		p.replace("Date")
 		return
 	}
 	p.m.Date = date
+}
+
+// parseDate tries the usual form first, which net/mail comes to after many others.
+func parseDate(value string) (time.Time, error) {
+	if date, err := time.Parse("Mon, 2 Jan 2006 15:04:05 -0700", strings.TrimSuffix(value, " (UTC)")); err == nil {
+		return date, nil
+	}
+	return mail.ParseDate(value)
 }
 
 func (p *parser) replace(name string) {

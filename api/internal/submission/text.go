@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"sync"
 
 	"github.com/emersion/go-smtp"
 )
@@ -16,6 +17,9 @@ const (
 	growth = 4
 )
 
+// firstBuffers spares a short message the cost of a whole buffer.
+var firstBuffers = sync.Pool{New: func() any { return new([freeBytes]byte) }}
+
 // text is one message being read. It holds room for the capacity of data.
 type text struct {
 	*session
@@ -27,7 +31,9 @@ type text struct {
 // read takes the whole message, or returns the reply that refuses it.
 func (t *text) read(r io.Reader) error {
 	t.conn.expect(t.limits.block, textBytes)
-	t.data = make([]byte, 0, freeBytes)
+	first := firstBuffers.Get().(*[freeBytes]byte)
+	defer firstBuffers.Put(first)
+	t.data = first[:0]
 	for {
 		if len(t.data) == cap(t.data) && !t.grow() {
 			return replyOverloaded
@@ -40,6 +46,9 @@ func (t *text) read(r io.Reader) error {
 		if err != nil {
 			return readFailure(err)
 		}
+	}
+	if cap(t.data) == freeBytes {
+		t.data = bytes.Clone(t.data) // The message outlives the buffer.
 	}
 	switch _, chunked := r.(*io.PipeReader); {
 	case !chunked:
