@@ -6,6 +6,7 @@ import (
 	"runtime/debug"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/go-chi/chi/v5"
@@ -51,8 +52,9 @@ func (s *Server) route() {
 	s.router = s.newRouter(operations, "/openapi.json lists them")
 	s.eventRouter = s.newRouter(append(s.eventOperations(), healthOperation()), "this port takes only /v1/events/{provider}")
 
-	document := describe(operations, s.opts.Version)
-	s.router.Get(openAPIPath, s.endpoint(nil, func(c *call) error { return c.reply(http.StatusOK, document) }))
+	// Few gateways are ever asked for it, and it takes megabytes.
+	document := sync.OnceValue(func() *huma.OpenAPI { return describe(operations, s.opts.Version) })
+	s.router.Get(openAPIPath, s.endpoint(nil, func(c *call) error { return c.reply(http.StatusOK, document()) }))
 	s.mountDashboard()
 	if s.opts.Metrics != nil {
 		s.router.Method(http.MethodGet, "/metrics", s.opts.Metrics)
