@@ -95,8 +95,8 @@ func freeAddress() (string, error) {
 // usage is what a program has taken of the machine.
 type usage struct {
 	cpu time.Duration
-	// resident and peak are in MiB.
-	resident, peak float64
+	// These are in MiB. files is the part of resident that the kernel can drop and read again.
+	resident, files, peak float64
 }
 
 // tick is the unit of CPU time in /proc.
@@ -112,6 +112,7 @@ func (p *process) usage() (usage, error) {
 	return usage{
 		cpu:      time.Duration(stat.UTime+stat.STime) * tick,
 		resident: float64(status.VmRSS) / mebibyte,
+		files:    float64(status.RssFile) / mebibyte,
 		peak:     float64(status.VmHWM) / mebibyte,
 	}, errors.Join(statErr, statusErr)
 }

@@ -11,8 +11,8 @@ type run struct {
 	// rate is in messages a second.
 	rate          float64
 	cpuPerMessage time.Duration
-	// peak is in MiB.
-	peak float64
+	// peak and files are as in usage.
+	peak, files float64
 }
 
 // measure calls submit, and waits for what it submitted to arrive.
@@ -34,6 +34,7 @@ func measure(ctx context.Context, used func() (usage, error), expected *arrivals
 		rate:          float64(n) / expected.last().Sub(start).Seconds(),
 		cpuPerMessage: (after.cpu - before.cpu) / time.Duration(n),
 		peak:          after.peak,
+		files:         after.files,
 	}, err
 }
 

@@ -73,7 +73,10 @@ func (b *bench) memory(ctx context.Context) ([]figure, error) {
 		return nil, err
 	}
 	peak := func(runs []run) float64 { return median(each(runs, func(r run) float64 { return r.peak })) }
-	figures := []figure{memoryFigure("Peak memory in the open loop", peak(s.gateway), 64)}
+	figures := []figure{
+		memoryFigure("Peak memory in the open loop", peak(s.gateway), 64),
+		figuref("Of which mapped files, mostly the program", "%.0f MiB", median(each(s.gateway, func(r run) float64 { return r.files }))),
+	}
 	if !b.NoPostfix {
 		figures = append(figures, figuref("Postfix's memory", "%.0f MiB", peak(s.postfix)).
 			against(fmt.Sprintf("above the gateway's %.0f MiB", peak(s.gateway)), peak(s.postfix) > peak(s.gateway)))
