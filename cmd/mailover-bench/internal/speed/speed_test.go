@@ -4,6 +4,8 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -82,5 +84,19 @@ func TestRatesByTenthShowASlowEnd(t *testing.T) {
 	}
 	if got, want := ratesByTenth(times), append(slices.Repeat([]float64{1}, 9), 0.25); !slices.Equal(got, want) {
 		t.Errorf("rates %v, want %v", got, want)
+	}
+}
+
+func TestSMTPSinkCountsOnlyFinishedMessages(t *testing.T) {
+	log := "RCPT TO:<1@>\nRCPT TO:<2@> ORCPT=rfc822;2@\nDATA\n.\n.\nRCPT TO:<2@>\n.\nRCPT TO:<3@>\nDATA"
+	p := &process{output: filepath.Join(t.TempDir(), "log"), exited: make(chan struct{})}
+	close(p.exited)
+	log = strings.NewReplacer("@", inbox, "\n", "\nsmtp-sink: ").Replace("\n" + log)
+	expected := expect(3)
+	if err := errors.Join(os.WriteFile(p.output, []byte(log), 0o600), followSink(p, expected)); err != nil {
+		t.Fatal(err)
+	}
+	if err := expected.check(); err == nil || !strings.Contains(err.Error(), "1 never arrived; 1 copies and 0 ") {
+		t.Errorf("error %v, want one lost message and one copy", err)
 	}
 }
