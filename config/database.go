@@ -1,6 +1,8 @@
 package config
 
 import (
+	"cmp"
+	"net/url"
 	"path/filepath"
 	"strings"
 )
@@ -26,7 +28,36 @@ func Database(path string, sandbox bool, env Env) (string, error) {
 	return database, r.err()
 }
 
-func sandboxDatabase(path string) string {
-	ext := filepath.Ext(path)
-	return strings.TrimSuffix(path, ext) + "-sandbox" + ext
+// database never quotes its value, since a URL can hold a password.
+func (r *reader) database(n *node, into *string) {
+	switch text := fold(n.text); {
+	case isPostgres(text):
+		u, err := url.Parse(strings.TrimSpace(n.text))
+		if err != nil || strings.Contains(u.Path+u.Fragment, "@") {
+			r.fail(n, "is not a URL like postgres://user:password@host:5432/name; percent-encode any symbol in the password")
+			return
+		}
+		*into = u.Scheme + strings.TrimSpace(n.text)[len(u.Scheme):]
+	case strings.Contains(text, "://"), strings.HasPrefix(text, "file:"), text == ":memory:", strings.Contains(text, "password="):
+		r.fail(n, "is neither a file name nor a PostgreSQL URL; write one like mailover.db or postgres://user@host/name")
+	default:
+		r.file(n, into)
+	}
+}
+
+func isPostgres(database string) bool {
+	return strings.HasPrefix(database, "postgres://") || strings.HasPrefix(database, "postgresql://")
+}
+
+// sandboxDatabase is a file beside the real one, or a schema beside the real one.
+func sandboxDatabase(database string) string {
+	if u, err := url.Parse(database); err == nil && isPostgres(database) {
+		options := u.Query()
+		schema, _, _ := strings.Cut(cmp.Or(options.Get("search_path"), "mailover"), ",")
+		options.Set("search_path", schema+"_sandbox")
+		u.RawQuery = strings.ReplaceAll(options.Encode(), "+", "%20")
+		return u.String()
+	}
+	ext := filepath.Ext(database)
+	return strings.TrimSuffix(database, ext) + "-sandbox" + ext
 }

@@ -256,15 +256,3 @@ func (r *reader) address(n *node, into *string) {
 	}
 	*into = net.JoinHostPort(strings.TrimSpace(host), strconv.FormatUint(number, 10))
 }
-
-// database never quotes its value, since a URL can hold a password.
-func (r *reader) database(n *node, into *string) {
-	switch text := fold(n.text); {
-	case strings.HasPrefix(text, "postgres://"), strings.HasPrefix(text, "postgresql://"):
-		r.fail(n, "PostgreSQL is not supported; give the path of a SQLite file, like mailover.db")
-	case strings.Contains(text, "://"), strings.HasPrefix(text, "file:"), text == ":memory:":
-		r.fail(n, "is not a file name; give the path of a SQLite file, like mailover.db")
-	default:
-		r.file(n, into)
-	}
-}

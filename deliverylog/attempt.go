@@ -26,6 +26,8 @@ type Attempt struct {
 	// Skipped lists the providers that were passed over for this one.
 	Skipped   []Skip
 	StartedAt time.Time
+	// Node made the call. It is zero outside a cluster.
+	Node NodeID
 	// EndedAt is zero while the call is in flight, and the Reply is then empty.
 	EndedAt time.Time
 
@@ -152,10 +154,11 @@ func (a *Attempt) note(text string) {
 
 // storable makes a provider's words safe for any database and of bounded size.
 func storable(text string) string {
+	text = strings.ToValidUTF8(strings.ReplaceAll(text, "\x00", ""), "\uFFFD")
 	if len(text) > maxDetail {
-		text = text[:maxDetail] + "…"
+		text = strings.ToValidUTF8(text[:maxDetail], "") + "…"
 	}
-	return strings.ToValidUTF8(strings.ReplaceAll(text, "\x00", ""), "\uFFFD")
+	return text
 }
 
 // revise replaces the attempt's result, and keeps its first words in a note.

@@ -2,20 +2,34 @@ package deliverylog
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
 
+	"github.com/mailover/mailover/deliverylog/internal/engine"
+	"github.com/mailover/mailover/deliverylog/internal/postgres"
 	"github.com/mailover/mailover/deliverylog/internal/sqlite"
 	"github.com/mailover/mailover/providers"
 )
 
-// Backup writes a checked copy of the log at path, which another process may have
-// open, to a private file. The error matches fs.ErrExist if that file is there and
-// overwrite is not set. The copy is marked as one: see Restoration.
-func Backup(ctx context.Context, path, to string, overwrite bool) error {
-	if err := sqlite.Backup(ctx, path, to, overwrite); err != nil {
-		return fmt.Errorf("back up %s: %w", path, err)
+// Backup writes a checked copy of a log, which may be in use, to a private SQLite file.
+// The error matches fs.ErrExist if that file is there and overwrite is not set. The copy
+// is marked as one: see Restoration.
+func Backup(ctx context.Context, database, to string, overwrite bool) (err error) {
+	if postgres.IsURL(database) {
+		err = sqlite.BackupFrom(ctx, to, overwrite, func(draft engine.Database) error {
+			from, err := postgres.OpenAsItIs(ctx, database)
+			if err != nil {
+				return err
+			}
+			return errors.Join(copyLog(ctx, from, draft, func(int, int) {}), from.Close())
+		})
+	} else {
+		err = sqlite.Backup(ctx, database, to, overwrite)
+	}
+	if err != nil {
+		return fmt.Errorf("back up %s: %w", DatabaseName(database), err)
 	}
 	return nil
 }
@@ -31,14 +45,16 @@ type Restoration struct {
 // Restoration reads the mark that Backup leaves.
 func (l *Log) Restoration(ctx context.Context) (r Restoration, err error) {
 	r.log = l
-	err = read(ctx, l.db.Reader, func(s *snapshot) { r.TakenAt = s.earliest(`SELECT taken_at FROM backup`) })
+	err = read(ctx, l.reader, func(s *snapshot) { r.TakenAt = s.earliest(`SELECT taken_at FROM backup`) })
 	return r, err
 }
 
 // Mail returns up to limit messages that have a status, in order of id, after one.
+// It returns none once another node has finished, since that one is sending by now.
 func (r Restoration) Mail(ctx context.Context, status Status, afterID string, limit int) (messages []*Message, err error) {
-	err = read(ctx, r.log.db.Reader, func(s *snapshot) {
-		messages = s.messages(`SELECT id FROM messages WHERE status = ? AND id > ? ORDER BY id LIMIT ?`, status, afterID, limit)
+	err = read(ctx, r.log.reader, func(s *snapshot) {
+		messages = s.messages(`SELECT id FROM messages WHERE status = ? AND id > ? AND EXISTS (SELECT 1 FROM backup)
+			ORDER BY id LIMIT ?`, status, afterID, limit)
 	})
 	return messages, err
 }

@@ -14,9 +14,17 @@ type Change struct {
 	Before *Message
 	// After is the message with the steps so far applied.
 	After *Message
+	// Claim may be set on a new message: a further change, which starts its first attempt.
+	// That saves the way through the queue. Insert clears it if it was not stored.
+	Claim *Change
+	// Overruled is set by a commit that left the change out because other nodes have
+	// paused, rested or used up its provider.
+	Overruled bool
 
 	now      time.Time
 	content  *email.Message // of a new message
+	encoded  []byte
+	start    *Start // of the attempt that the change begins, if any
 	rest     rest
 	touched  []int // the numbers of the attempts that were changed
 	rewrites bool  // set if it changes what is otherwise written once

@@ -103,7 +103,7 @@ const (
 		lane, waiting_for, due_at, status, reason, possible_duplicate, unconfirmed, updated_at, ended_at,
 		content_dropped_at, erasure, settled_at, spare_at`
 
-	attemptFixed    = `message_id, number, provider, skipped, started_at`
+	attemptFixed    = `message_id, number, provider, skipped, started_at, node`
 	attemptChanging = `ended_at, outcome, code, detail, recipients, provider_message_id, notes,
 		revised_from, revised_at, lookups, lookup_at, events, silent, sequence`
 
@@ -133,7 +133,7 @@ func (m *Message) changingFields() []any {
 
 func (a *Attempt) fields() []any {
 	return append([]any{
-		&a.MessageID, &a.Number, &a.Provider, asJSON(&a.Skipped), timeColumn{&a.StartedAt},
+		&a.MessageID, &a.Number, &a.Provider, asJSON(&a.Skipped), timeColumn{&a.StartedAt}, &a.Node,
 	}, a.changingFields()...)
 }
 

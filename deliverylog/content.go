@@ -70,18 +70,21 @@ func stamp(mail *email.Message, m *Message) *email.Message {
 
 // Content returns the mail itself, bodies and all, or ErrContentDropped.
 func (l *Log) Content(ctx context.Context, m *Message) (*email.Message, error) {
-	ctx, cancel := context.WithTimeout(ctx, readTimeout)
-	defer cancel()
 	var data []byte
-	err := l.db.Reader.QueryRowContext(ctx, `SELECT content FROM contents WHERE message_id = ?`, m.ID).Scan(&data)
-	if errors.Is(err, sql.ErrNoRows) {
+	err := read(ctx, l.reader, func(s *snapshot) {
+		s.each(func(rows *sql.Rows) error { return rows.Scan(&data) }, `SELECT content FROM contents WHERE message_id = ?`, m.ID)
+	})
+	switch {
+	case err != nil:
+		return nil, err
+	case data == nil:
 		return nil, ErrContentDropped
-	}
-	if err != nil {
-		return nil, fmt.Errorf("read content: %w", err)
 	}
 	return decodeContent(data, m)
 }
+
+// Content is Log.Content for a new message that has been inserted, without the read.
+func (c *Change) Content() (*email.Message, error) { return decodeContent(c.encoded, c.After) }
 
 func encodeContent(mail *email.Message) ([]byte, error) {
 	head, err := json.Marshal(newContentHead(mail))

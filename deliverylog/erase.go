@@ -142,7 +142,7 @@ func (l *Log) Erasure(p Person, now time.Time) *Erasure {
 
 // Mail returns up to limit of the messages that still name the person as a recipient.
 func (e *Erasure) Mail(ctx context.Context, limit int) (messages []*Message, err error) {
-	err = read(ctx, e.log.db.Searcher, func(s *snapshot) {
+	err = read(ctx, e.log.searcher, func(s *snapshot) {
 		messages = s.messages(`SELECT message_id FROM recipients WHERE folded = ? AND message_id < ? ORDER BY message_id DESC LIMIT ?`,
 			e.person.folded, e.before, limit)
 	})
@@ -164,10 +164,10 @@ func (e *Erasure) Note(ctx context.Context, messages []*Message) error {
 // Finish takes the person out of the webhooks and the kept events. It reports whether
 // the suppression list has them, which it leaves as it is.
 func (e *Erasure) Finish(ctx context.Context) (suppressed bool, err error) {
-	if err := sift(ctx, e.log, `SELECT id, body FROM outbox WHERE id > ? ORDER BY id LIMIT ?`, "", e.siftWebhook); err != nil {
+	if err := sift(ctx, e.log, `SELECT id, body FROM outbox WHERE id > ? ORDER BY id LIMIT ?`, e.siftWebhook); err != nil {
 		return false, err
 	}
-	if err := sift(ctx, e.log, `SELECT id, event FROM stray_events WHERE id > ? ORDER BY id LIMIT ?`, int64(0), e.siftStray); err != nil {
+	if err := sift(ctx, e.log, `SELECT id, event FROM stray_events WHERE id > ? ORDER BY id LIMIT ?`, e.siftStray); err != nil {
 		return false, err
 	}
 	err = e.log.writer.write(ctx, ordinary, 0, func(t *tx) {
@@ -195,7 +195,7 @@ func (e *Erasure) siftWebhook(id string, n Notification) func(*tx) {
 	return func(t *tx) { t.exec(`UPDATE outbox SET body = ? WHERE id = ?`, asJSON(&n), id) }
 }
 
-func (e *Erasure) siftStray(id int64, event providers.Event) func(*tx) {
+func (e *Erasure) siftStray(id string, event providers.Event) func(*tx) {
 	if e.person.is(event.Recipient) {
 		return func(t *tx) { t.exec(`DELETE FROM stray_events WHERE id = ?`, id) }
 	}
@@ -203,19 +203,17 @@ func (e *Erasure) siftStray(id int64, event providers.Event) func(*tx) {
 	if event.Detail, event.HeaderID = e.person.Redact(event.Detail), e.person.Redact(event.HeaderID); event == was {
 		return nil
 	}
-	// The id of a row that has gone meanwhile may be another's by now.
-	return func(t *tx) {
-		t.exec(`UPDATE stray_events SET event = ? WHERE id = ? AND event = ?`, asJSON(&event), id, asJSON(&was))
-	}
+	return func(t *tx) { t.exec(`UPDATE stray_events SET event = ? WHERE id = ?`, asJSON(&event), id) }
 }
 
-// sift reads a whole table of keys and JSON, a page at a time, and stores the edit
+// sift reads a whole table of ids and JSON, a page at a time, and stores the edit
 // that each row needs, if any. The search takes none of the writer's time.
-func sift[K, V any](ctx context.Context, l *Log, query string, after K, edit func(K, V) func(*tx)) error {
+func sift[V any](ctx context.Context, l *Log, query string, edit func(id string, value V) func(*tx)) error {
+	var after string
 	for rows := sweepBatch; rows == sweepBatch; {
 		var edits []func(*tx)
 		rows = 0
-		err := read(ctx, l.db.Searcher, func(s *snapshot) {
+		err := read(ctx, l.searcher, func(s *snapshot) {
 			s.each(func(row *sql.Rows) error {
 				var value V
 				err := row.Scan(&after, asJSON(&value))

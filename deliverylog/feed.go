@@ -55,9 +55,10 @@ func (f AttemptFilter) excludes(a Attempt) bool {
 		f.Outcome != nil && *f.Outcome != a.Outcome
 }
 
+const lastInFeed = `SELECT sequence FROM attempts WHERE sequence IS NOT NULL ORDER BY sequence DESC LIMIT 1`
+
 func (s *snapshot) lastSequence() (n int64) {
-	s.each(func(rows *sql.Rows) error { return rows.Scan(&n) },
-		`SELECT sequence FROM attempts WHERE sequence IS NOT NULL ORDER BY sequence DESC LIMIT 1`)
+	s.each(func(rows *sql.Rows) error { return rows.Scan(&n) }, lastInFeed)
 	return n
 }
 
@@ -68,6 +69,6 @@ func (t *tx) toFeed(before, a *Attempt) {
 	if a.EndedAt.Equal(before.EndedAt) && a.RevisedAt.Equal(before.RevisedAt) && a.Outcome == before.Outcome {
 		return
 	}
-	*t.sequence = max(*t.sequence+1, time.Now().UnixMicro())
-	a.sequence = sql.NullInt64{Int64: *t.sequence, Valid: true}
+	t.sequence = max(t.sequence+1, time.Now().UnixMicro())
+	a.sequence = sql.NullInt64{Int64: t.sequence, Valid: true}
 }

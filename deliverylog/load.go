@@ -8,7 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/mailover/mailover/deliverylog/internal/sqlite"
+	"github.com/mailover/mailover/deliverylog/internal/engine"
 )
 
 // Get returns the message with this id, or ErrNotFound.
@@ -16,14 +16,16 @@ func (l *Log) Get(ctx context.Context, id string) (*Message, error) {
 	return l.one(ctx, `SELECT id FROM messages WHERE id = ?`, id)
 }
 
+const messageByKey = `SELECT id FROM messages WHERE idempotency_key = ? AND client = ?`
+
 // GetByKey returns the client's message with this idempotency key, or ErrNotFound.
 func (l *Log) GetByKey(ctx context.Context, client, key string) (*Message, error) {
-	return l.one(ctx, `SELECT id FROM messages WHERE idempotency_key = ? AND client = ?`, key, client)
+	return l.one(ctx, messageByKey, key, client)
 }
 
 func (l *Log) one(ctx context.Context, query string, args ...any) (*Message, error) {
 	var found []*Message
-	if err := read(ctx, l.db.Reader, func(s *snapshot) { found = s.messages(query, args...) }); err != nil {
+	if err := read(ctx, l.reader, func(s *snapshot) { found = s.messages(query, args...) }); err != nil {
 		return nil, err
 	}
 	if len(found) == 0 {
@@ -36,19 +38,19 @@ func (l *Log) one(ctx context.Context, query string, args ...any) (*Message, err
 // error sticks and voids what follows.
 type snapshot struct {
 	ctx context.Context
-	tx  *sql.Tx
+	tx  engine.Snapshot
 	err error
 }
 
-func read(ctx context.Context, db *sql.DB, do func(*snapshot)) error {
+func read(ctx context.Context, db engine.Pool, do func(*snapshot)) error {
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
-	tx, err := db.BeginTx(ctx, nil)
+	tx, err := db.Begin(ctx)
 	if err == nil {
 		s := snapshot{ctx: ctx, tx: tx}
 		do(&s)
 		err = s.err
-		_ = tx.Rollback() // nothing was written
+		tx.End()
 	}
 	if err != nil {
 		return fmt.Errorf("read from the database: %w", err)
@@ -61,7 +63,7 @@ func (s *snapshot) each(scan func(*sql.Rows) error, query string, args ...any) {
 	if s.err != nil {
 		return
 	}
-	rows, err := s.tx.QueryContext(s.ctx, query, args...)
+	rows, err := s.tx.Query(s.ctx, query, args...)
 	if err != nil {
 		s.err = err
 		return
@@ -79,6 +81,11 @@ func (s *snapshot) each(scan func(*sql.Rows) error, query string, args ...any) {
 func (s *snapshot) earliest(query string, args ...any) (t time.Time) {
 	s.each(func(rows *sql.Rows) error { return rows.Scan(timeColumn{&t}) }, query, args...)
 	return t
+}
+
+func (s *snapshot) count(query string, args ...any) (n int) {
+	s.each(func(rows *sql.Rows) error { return rows.Scan(&n) }, query, args...)
+	return n
 }
 
 func (s *snapshot) ids(query string, args ...any) (ids []string) {
@@ -105,7 +112,7 @@ func (s *snapshot) messages(query string, args ...any) []*Message {
 var selectRecipients = `SELECT message_id, kind, name, email, status, provider, suppressed, folded = '',
 		EXISTS (SELECT 1 FROM suppressions s WHERE s.email = r.folded
 			AND ` + inForce("(SELECT client FROM messages WHERE id = r.message_id)", "?") + `)
-	FROM recipients r WHERE message_id ` + sqlite.InList + ` ORDER BY message_id, position`
+	FROM recipients r WHERE message_id ` + engine.InList + ` ORDER BY message_id, position`
 
 func (s *snapshot) load(ids []string) []*Message {
 	if len(ids) == 0 || s.err != nil {
@@ -121,7 +128,7 @@ func (s *snapshot) load(ids []string) []*Message {
 		err := rows.Scan(m.fields()...)
 		byID[m.ID] = m
 		return err
-	}, `SELECT `+messageColumns+` FROM messages WHERE id `+sqlite.InList, list)
+	}, `SELECT `+messageColumns+` FROM messages WHERE id `+engine.InList, list)
 
 	s.each(func(rows *sql.Rows) error {
 		var id string
@@ -134,7 +141,7 @@ func (s *snapshot) load(ids []string) []*Message {
 	}, selectRecipients, time.Now().UnixMilli(), list)
 
 	for _, a := range s.attempts(`SELECT `+attemptColumns+` FROM attempts
-		WHERE message_id `+sqlite.InList+` ORDER BY message_id, number`, list) {
+		WHERE message_id `+engine.InList+` ORDER BY message_id, number`, list) {
 		if m := byID[a.MessageID]; m != nil {
 			m.Attempts = append(m.Attempts, a)
 		}

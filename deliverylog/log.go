@@ -1,5 +1,5 @@
 // Package deliverylog is the one store: the queue of unfinished mail and the
-// record of every message and attempt.
+// record of every message and attempt, in SQLite or PostgreSQL.
 //
 // A write that returns no error is on disk. A message changes only through
 // Change.Apply, which refuses an illegal step and derives every status from the
@@ -14,10 +14,15 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/mailover/mailover/deliverylog/internal/engine"
+	"github.com/mailover/mailover/deliverylog/internal/postgres"
 	"github.com/mailover/mailover/deliverylog/internal/sqlite"
 )
 
-const readTimeout = 30 * time.Second
+const (
+	readTimeout = 15 * time.Second
+	pingTimeout = 2 * time.Second
+)
 
 // Errors that callers act on.
 var (
@@ -27,30 +32,56 @@ var (
 
 // Log is an open delivery log. It is safe for concurrent use.
 type Log struct {
-	db          *sqlite.Database
-	writer      *writer
-	ids         idSource
-	subscribers atomic.Pointer[Subscribers]
-	bell        bell
+	db               engine.Database
+	reader, searcher engine.Pool
+	writer           *writer
+	ids              idSource
+	subscribers      atomic.Pointer[Subscribers]
 }
 
-// Open opens the log at path, creating or upgrading it as needed. Only one
-// process can have it open.
-func Open(ctx context.Context, path string) (*Log, error) {
-	db, err := sqlite.Open(ctx, path)
+// Open opens the log in a database, creating or upgrading it as needed. The database
+// is a SQLite file, which only one process can have open, or a postgres:// URL.
+func Open(ctx context.Context, database string) (*Log, error) {
+	db, err := openEngine(ctx, database)
 	if err != nil {
-		return nil, fmt.Errorf("open database %s: %w", path, err)
+		return nil, err
 	}
+	l := &Log{db: db}
+	l.reader, l.searcher = db.Pools()
 	var sequence int64
-	if err := read(ctx, db.Reader, func(s *snapshot) { sequence = s.lastSequence() }); err != nil {
+	if err := read(ctx, l.reader, func(s *snapshot) { sequence = s.lastSequence() }); err != nil {
 		return nil, errors.Join(err, db.Close())
 	}
-	return &Log{db: db, writer: startWriter(db.Writer, sequence), bell: make(bell, 1)}, nil
+	l.writer = startWriter(db, sequence)
+	return l, nil
 }
 
-// InUse reports whether another process has the log at path open. Unlike Open, it
+func openEngine(ctx context.Context, database string) (db engine.Database, err error) {
+	if postgres.IsURL(database) {
+		db, err = postgres.Open(ctx, database)
+	} else {
+		db, err = sqlite.Open(ctx, database)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("open database %s: %w", DatabaseName(database), err)
+	}
+	return db, nil
+}
+
+// DatabaseName returns a database's name as it may be shown: without a password.
+func DatabaseName(database string) string {
+	if postgres.IsURL(database) {
+		return postgres.Name(database)
+	}
+	return database
+}
+
+// InUse reports whether another process has a SQLite file open. Unlike Open, it
 // neither creates nor upgrades one.
-func InUse(path string) bool { return sqlite.InUse(path) }
+func InUse(database string) bool { return !postgres.IsURL(database) && sqlite.InUse(database) }
+
+// Shared reports whether other nodes may be using the log.
+func (l *Log) Shared() bool { return l.db.Shared() }
 
 // Close waits for the write in progress, refuses the rest and closes the log.
 func (l *Log) Close() error {
@@ -58,14 +89,17 @@ func (l *Log) Close() error {
 	return l.db.Close()
 }
 
-// Check returns an error if the log cannot be written. It costs nothing unless
-// a write has failed, and then it tries one.
+// Check returns an error if the log cannot be written. It writes only if a write has failed.
 func (l *Log) Check(ctx context.Context) error {
+	if l.Shared() {
+		ctx, cancel := context.WithTimeout(ctx, pingTimeout)
+		defer cancel()
+		if err := read(ctx, l.reader, func(*snapshot) {}); err != nil {
+			return err
+		}
+	}
 	if l.writer.healthy() {
 		return nil
 	}
-	return l.writer.write(ctx, urgent, 0, func(t *tx) {
-		t.exec(`INSERT INTO health (id, checked_at) VALUES (1, ?)
-			ON CONFLICT (id) DO UPDATE SET checked_at = excluded.checked_at`, time.Now().UnixNano())
-	})
+	return l.writer.write(ctx, urgent, 0, func(t *tx) { l.writer.mark(t) })
 }

@@ -13,10 +13,15 @@ import (
 	"time"
 
 	"github.com/mailover/mailover/email"
+	"github.com/mailover/mailover/internal/dbtest"
 	"github.com/mailover/mailover/providers"
 )
 
 var epoch = time.Date(2026, time.March, 1, 12, 0, 0, 0, time.UTC)
+
+func TestMain(m *testing.M) { os.Exit(dbtest.Main(m)) }
+
+func TestOnPostgres(t *testing.T) { dbtest.RerunOnPostgres(t) }
 
 func must(t testing.TB, err error) {
 	t.Helper()
@@ -33,7 +38,19 @@ func openAt(t testing.TB, path string) *Log {
 	return l
 }
 
-func openLog(t testing.TB) *Log { return openAt(t, filepath.Join(t.TempDir(), "a b?#%.db")) }
+func openLog(t testing.TB) *Log { return openAt(t, dbtest.New(t)) }
+
+// execute runs a statement as the log's writer.
+func execute(t testing.TB, l *Log, statement string) {
+	t.Helper()
+	must(t, l.writer.write(context.Background(), urgent, 0, func(t *tx) { t.exec(statement) }))
+}
+
+func count(t testing.TB, l *Log, query string) (n int) {
+	t.Helper()
+	must(t, read(context.Background(), l.reader, func(s *snapshot) { n = s.count(query) }))
+	return n
+}
 
 func submissionTo(addresses ...string) Submission {
 	mail := &email.Message{From: email.Address{Name: "Shop", Email: "Shop@example.com"}, Subject: "Hi", Text: "Hello"}
@@ -84,7 +101,7 @@ func end(attempt int, outcome providers.Outcome) End {
 }
 
 func TestMessageReadsBackWholeAfterReopening(t *testing.T) {
-	path := filepath.Join(t.TempDir(), "log.db")
+	path := dbtest.New(t)
 	l := openAt(t, path)
 	s := submissionTo("ann@example.com", "bo@example.com")
 	s.IdempotencyKey, s.Fingerprint, s.Tags, s.Metadata = "k", []byte{1, 0, 2}, []string{"a", "a"}, map[string]string{"n": "1"}
@@ -112,11 +129,9 @@ func TestMessageReadsBackWholeAfterReopening(t *testing.T) {
 	if !reflect.DeepEqual(got, m) {
 		t.Errorf("read back\n%+v\nwant\n%+v", got, m)
 	}
-	state, err := l.Providers().State(t.Context(), "p")
-	must(t, err)
-	used, err := l.Providers().Used(t.Context(), "p", epoch)
-	if err != nil || used != 1 || !state.RestUntil.Equal(epoch.Add(time.Hour)) {
-		t.Errorf("provider has used %d and state %+v, error %v", used, state, err)
+	state, err := l.Providers().State(t.Context(), "p", epoch)
+	if err != nil || state.UsedToday != 1 || !state.RestUntil.Equal(epoch.Add(time.Hour)) {
+		t.Errorf("provider has state %+v, error %v", state, err)
 	}
 	if _, err := l.GetByKey(t.Context(), "news", "k"); !errors.Is(err, ErrNotFound) {
 		t.Errorf("another client's key gave %v", err)
@@ -140,8 +155,8 @@ func TestOneOfManySimultaneousInsertsWinsAKey(t *testing.T) {
 		})
 	}
 	group.Wait()
-	counts, err := l.Queue().CountByClient(t.Context())
-	if err != nil || wins.Load() != 1 || counts["shop"] != 1 {
+	survey, err := l.Survey(t.Context(), epoch)
+	if counts := survey.Unfinished; err != nil || wins.Load() != 1 || counts["shop"] != 1 {
 		t.Errorf("%d inserts won and %v are queued, error %v", wins.Load(), counts, err)
 	}
 }
@@ -152,7 +167,7 @@ func TestStaleChangeIsLeftOutOfItsCommit(t *testing.T) {
 	commit(t, l, canceled, Stop{ReasonCanceled})
 	stored, err := l.Commit(t.Context(), filed(t, canceled.Change(epoch), start(canceled, "p")), filed(t, other.Change(epoch), start(other, "p")))
 	must(t, err)
-	sending, err := l.Queue().Sending(t.Context(), 10)
+	sending, err := l.Queue().Orphans(t.Context(), 0, func(string) bool { return false }, 10)
 	if err != nil || stored[0] || !stored[1] || len(sending) != 1 || sending[0].ID != other.ID {
 		t.Errorf("stored %v, sending %v, error %v", stored, sending, err)
 	}
@@ -174,24 +189,22 @@ func TestOneBadWriteDoesNotFailItsBatch(t *testing.T) {
 		newWrite(`INSERT INTO tags VALUES ('a', 'm')`), newWrite(`INSERT INTO tags VALUES (NULL, 'm')`), newWrite(`INSERT INTO tags VALUES ('b', 'm')`),
 	}
 	l.writer.commit(batch)
-	var rows int
-	must(t, l.db.Reader.QueryRow(`SELECT count(*) FROM tags`).Scan(&rows))
+	rows := count(t, l, `SELECT count(*) FROM tags`)
 	if <-batch[0].done != nil || <-batch[1].done == nil || <-batch[2].done != nil || rows != 2 {
 		t.Errorf("the good writes left %d rows, or the errors are misplaced", rows)
 	}
 }
 
 func TestFullDiskRefusesWritesAndRecoversUnaided(t *testing.T) {
+	dbtest.OnlySQLite(t)
 	l := openLog(t)
-	_, err := l.db.Writer.Exec(`PRAGMA max_page_count = 1`)
-	must(t, err)
+	execute(t, l, `PRAGMA max_page_count = 1`)
 	s := submissionTo("ann@example.com")
 	s.Mail.Text = strings.Repeat("x", 1<<20)
 	if _, err := l.Insert(t.Context(), []*Change{filed(t, l.New(s, epoch, time.Hour))}, false); err == nil || l.writer.healthy() {
 		t.Fatalf("insert into a full database gave %v", err)
 	}
-	_, err = l.db.Writer.Exec(`PRAGMA max_page_count = 100000`)
-	must(t, err)
+	execute(t, l, `PRAGMA max_page_count = 100000`)
 	must(t, l.Check(t.Context()))
 	insert(t, l, s, epoch)
 	if n, err := l.Reports().Messages(t.Context()); n[Queued] != 1 {
@@ -204,7 +217,10 @@ func TestCommitsAreDurableAndTheFileIsPrivate(t *testing.T) {
 	l := openAt(t, path)
 	var synchronous int
 	var journal string
-	must(t, l.db.Writer.QueryRow(`SELECT * FROM pragma_synchronous, pragma_journal_mode`).Scan(&synchronous, &journal))
+	must(t, l.writer.write(t.Context(), urgent, 0, func(t *tx) {
+		t.scan(&synchronous, `PRAGMA synchronous`)
+		t.scan(&journal, `PRAGMA journal_mode`)
+	}))
 	if synchronous != 2 || journal != "wal" {
 		t.Errorf("synchronous = %d and journal_mode = %s, want FULL (2) and wal", synchronous, journal)
 	}
@@ -222,8 +238,8 @@ func TestOpenExplainsItsRefusals(t *testing.T) {
 	must(t, os.Symlink(at("used.db"), at("link.db")))
 	must(t, os.WriteFile(at("text.db"), []byte(strings.Repeat("not a database\n", 100)), 0o600))
 	newer := openAt(t, at("newer.db"))
-	_, err := newer.db.Writer.Exec(`INSERT INTO goose_db_version (version_id, is_applied) VALUES (999, 1)`)
-	must(t, errors.Join(err, newer.Close()))
+	execute(t, newer, `INSERT INTO goose_db_version (version_id, is_applied) VALUES (999, 1)`)
+	must(t, newer.Close())
 
 	for name, want := range map[string]string{
 		"used.db":     "another Mailover is using it",

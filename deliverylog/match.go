@@ -36,7 +36,7 @@ type Match struct {
 // Match sorts a provider's events by message, and returns those that fit none of
 // that provider's attempts.
 func (e Events) Match(ctx context.Context, provider string, events []providers.Event) (matches []*Match, strays []providers.Event, err error) {
-	err = read(ctx, e.log.db.Reader, func(s *snapshot) {
+	err = read(ctx, e.log.reader, func(s *snapshot) {
 		candidates := make([][]string, len(events))
 		for i, event := range events {
 			candidates[i] = s.candidates(event)
@@ -159,15 +159,15 @@ func oneIf(condition bool) int {
 func (e Events) Keep(ctx context.Context, provider string, strays []providers.Event, until time.Time) error {
 	return e.log.writer.write(ctx, ordinary, 0, func(t *tx) {
 		for _, event := range strays {
-			t.exec(`INSERT INTO stray_events (provider, provider_message_id, event, expires_at) VALUES (?, ?, ?, ?)`,
-				provider, storable(event.ProviderMessageID), asJSON(&event), until.UnixMilli())
+			t.exec(`INSERT INTO stray_events (id, provider, provider_message_id, event, expires_at) VALUES (?, ?, ?, ?, ?)`,
+				e.log.ids.next(time.Now()), provider, storable(event.ProviderMessageID), asJSON(&event), until.UnixMilli())
 		}
 	})
 }
 
 // Stray is an event that was kept.
 type Stray struct {
-	id       int64
+	id       string
 	Provider string
 	Event    providers.Event
 }
@@ -175,7 +175,7 @@ type Stray struct {
 // Claimed returns up to limit kept events whose attempts have since turned up, and
 // whether any events are being kept at all.
 func (e Events) Claimed(ctx context.Context, limit int) (strays []Stray, kept bool, err error) {
-	err = read(ctx, e.log.db.Reader, func(s *snapshot) {
+	err = read(ctx, e.log.reader, func(s *snapshot) {
 		kept = !s.earliest(`SELECT min(expires_at) FROM stray_events`).IsZero()
 		s.each(func(rows *sql.Rows) error {
 			var stray Stray

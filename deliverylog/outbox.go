@@ -32,7 +32,6 @@ func (o Outbox) Add(ctx context.Context, notifications ...Notification) error {
 type posting struct {
 	id, url string
 	Notification
-	log *Log
 }
 
 // address makes a posting for each subscriber, and no notifications if there are none.
@@ -44,7 +43,7 @@ func (o Outbox) address(notifications func() []Notification) (postings []posting
 	for _, n := range notifications() {
 		n.At = stored(n.At)
 		for _, url := range (*subscribers)(n.Type) {
-			postings = append(postings, posting{webhookID(o.log.ids.next(time.Now())), url, n, o.log})
+			postings = append(postings, posting{webhookID(o.log.ids.next(time.Now())), url, n})
 		}
 	}
 	return postings
@@ -64,6 +63,6 @@ func (t *tx) post(postings []posting) {
 		at := p.At.UnixMilli()
 		t.exec(`INSERT INTO outbox (id, url, type, body, created_at, due_at, expires_at) VALUES (?, ?, ?, ?, ?, ?, ?)`,
 			p.id, p.url, p.Type, asJSON(&p.Notification), at, at, p.At.Add(webhookLife).UnixMilli())
-		p.log.bell.ring()
+		t.posted, t.news = true, true
 	}
 }

@@ -2,11 +2,10 @@ package deliverylog
 
 import (
 	"context"
-	"database/sql"
 	"math"
 	"time"
 
-	"github.com/mailover/mailover/deliverylog/internal/sqlite"
+	"github.com/mailover/mailover/deliverylog/internal/engine"
 )
 
 // sweepBatch is how many webhooks one write may fail or delete, so that mail never
@@ -21,7 +20,7 @@ const (
 	nextReceiver   = `SELECT url FROM outbox WHERE url > ? AND due_at IS NOT NULL ORDER BY url LIMIT 1`
 	countPending   = `SELECT count(*)` + pendingAt
 	leastNeeded    = `SELECT id` + pendingAt + ` ORDER BY ` + aboutProvider + `, expires_at LIMIT ?`
-	expiredPending = `SELECT id` + pendingAt + ` AND (` + aboutProvider + `) IN (0, 1) AND expires_at <= ? LIMIT ?`
+	expiredPending = `SELECT id` + pendingAt + ` AND (` + aboutProvider + `) IN (FALSE, TRUE) AND expires_at <= ? LIMIT ?`
 	newestSurplus  = `SELECT id FROM outbox WHERE status = ? ORDER BY id DESC LIMIT 1 OFFSET ?`
 	endedUpTo      = `SELECT id FROM outbox WHERE status = ? AND id <= ? LIMIT ?`
 )
@@ -30,11 +29,9 @@ const (
 // entry for each.
 func (o Outbox) Pending(ctx context.Context) (map[string]int, error) {
 	counts := map[string]int{}
-	err := read(ctx, o.log.db.Searcher, func(s *snapshot) {
+	err := read(ctx, o.log.searcher, func(s *snapshot) {
 		for urls := s.ids(nextReceiver, ""); len(urls) > 0; urls = s.ids(nextReceiver, urls[0]) {
-			var n int
-			s.each(func(rows *sql.Rows) error { return rows.Scan(&n) }, countPending, urls[0])
-			counts[urls[0]] = n
+			counts[urls[0]] = s.count(countPending, urls[0])
 		}
 	})
 	return counts, err
@@ -53,7 +50,7 @@ func (o Outbox) Expire(ctx context.Context, url string, now time.Time) (int, err
 
 func failWebhooks(why string) func(*tx, []string) {
 	return func(t *tx, ids []string) {
-		t.exec(`UPDATE outbox SET status = ?, due_at = NULL, error = ? WHERE due_at IS NOT NULL AND id `+sqlite.InList,
+		t.exec(`UPDATE outbox SET status = ?, due_at = NULL, error = ? WHERE due_at IS NOT NULL AND id `+engine.InList,
 			WebhookFailed, why, asJSON(&ids))
 	}
 }
@@ -63,7 +60,7 @@ func failWebhooks(why string) func(*tx, []string) {
 func (o Outbox) Prune(ctx context.Context, before time.Time, keep int) error {
 	for _, status := range []WebhookStatus{WebhookDelivered, WebhookFailed} {
 		last := webhookID(firstID(before))
-		err := read(ctx, o.log.db.Searcher, func(s *snapshot) {
+		err := read(ctx, o.log.searcher, func(s *snapshot) {
 			for _, id := range s.ids(newestSurplus, status, keep) {
 				last = max(last, id)
 			}
@@ -79,7 +76,7 @@ func (o Outbox) Prune(ctx context.Context, before time.Time, keep int) error {
 }
 
 func deleteWebhooks(t *tx, ids []string) {
-	t.exec(`DELETE FROM outbox WHERE due_at IS NULL AND id `+sqlite.InList, asJSON(&ids))
+	t.exec(`DELETE FROM outbox WHERE due_at IS NULL AND id `+engine.InList, asJSON(&ids))
 }
 
 // sweep changes, a batch at a time, up to limit of the webhooks that a query selects.
@@ -88,7 +85,7 @@ func deleteWebhooks(t *tx, ids []string) {
 func (o Outbox) sweep(ctx context.Context, limit int, change func(*tx, []string), query string, args ...any) (n int, err error) {
 	for more := true; more && n < limit; {
 		var ids []string
-		err = read(ctx, o.log.db.Searcher, func(s *snapshot) { ids = s.ids(query, append(args, min(sweepBatch, limit-n))...) })
+		err = read(ctx, o.log.searcher, func(s *snapshot) { ids = s.ids(query, append(args, min(sweepBatch, limit-n))...) })
 		if err == nil && len(ids) > 0 {
 			err = o.log.writer.write(ctx, ordinary, 0, func(t *tx) { change(t, ids) })
 		}

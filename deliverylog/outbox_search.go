@@ -28,7 +28,7 @@ func (o Outbox) List(ctx context.Context, f WebhookFilter, p Page) (webhooks []W
 	if err != nil {
 		return nil, "", err
 	}
-	err = read(ctx, o.log.db.Searcher, func(s *snapshot) { webhooks = s.webhooks(query, args...) })
+	err = read(ctx, o.log.searcher, func(s *snapshot) { webhooks = s.webhooks(query, args...) })
 	if len(webhooks) > p.Limit {
 		webhooks = webhooks[:p.Limit]
 		next = webhooks[p.Limit-1].ID
@@ -62,7 +62,7 @@ func (f WebhookFilter) query(p Page) (string, []any, error) {
 
 // Get returns the webhook with this id, and whether there is one.
 func (o Outbox) Get(ctx context.Context, id string) (w Webhook, found bool, err error) {
-	err = read(ctx, o.log.db.Searcher, func(s *snapshot) {
+	err = read(ctx, o.log.searcher, func(s *snapshot) {
 		for _, w = range s.webhooks(selectWebhooks+` WHERE id = ?`, id) {
 			found = true
 		}

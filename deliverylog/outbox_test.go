@@ -1,9 +1,10 @@
 package deliverylog
 
 import (
-	"database/sql"
 	"strings"
 	"testing"
+
+	"github.com/mailover/mailover/internal/dbtest"
 )
 
 func TestReceiverNameHidesWhatCanBeASecret(t *testing.T) {
@@ -20,6 +21,7 @@ func TestReceiverNameHidesWhatCanBeASecret(t *testing.T) {
 }
 
 func TestOutboxQueriesFollowAnIndex(t *testing.T) {
+	dbtest.OnlySQLite(t)
 	indexes := map[string]string{
 		DueWebhooks{}.query(): "outbox_by_due", DueWebhooks{LatestFirst: true}.query(): "outbox_by_due",
 		nextWebhook: "outbox_by_due", nextReceiver: "outbox_by_", countPending: "outbox_by_",
@@ -36,15 +38,7 @@ func TestOutboxQueriesFollowAnIndex(t *testing.T) {
 	}
 	l := openLog(t)
 	for query, index := range indexes {
-		var plan string
-		must(t, read(t.Context(), l.db.Searcher, func(s *snapshot) {
-			s.each(func(rows *sql.Rows) error {
-				var step string
-				err := rows.Scan(new(int), new(int), new(int), &step)
-				plan += step + "\n"
-				return err
-			}, "EXPLAIN QUERY PLAN "+query, make([]any, strings.Count(query, "?"))...)
-		}))
+		plan := plan(t, l, query, make([]any, strings.Count(query, "?"))...)
 		if !strings.Contains(plan, index) || strings.Contains(plan, "ORDER BY") {
 			t.Errorf("%s\nwant %s and no sorting, got\n%s", query, index, plan)
 		}

@@ -4,11 +4,11 @@ import (
 	"context"
 	"time"
 
-	"github.com/mailover/mailover/deliverylog/internal/sqlite"
+	"github.com/mailover/mailover/deliverylog/internal/engine"
 )
 
 const (
-	webhooksDue = selectWebhooks + ` WHERE url = ? AND due_at <= ? AND id NOT ` + sqlite.InList
+	webhooksDue = selectWebhooks + ` WHERE url = ? AND due_at <= ? AND NOT id ` + engine.InList
 	nextWebhook = `SELECT due_at FROM outbox WHERE url = ? AND due_at > ? ORDER BY due_at LIMIT 1`
 )
 
@@ -32,7 +32,7 @@ func (d DueWebhooks) query() string {
 // Due returns the webhooks that d selects. next is when the first of those that are
 // not due yet will be, or zero if there are none.
 func (o Outbox) Due(ctx context.Context, d DueWebhooks, now time.Time) (due []Webhook, next time.Time, err error) {
-	err = read(ctx, o.log.db.Reader, func(s *snapshot) {
+	err = read(ctx, o.log.reader, func(s *snapshot) {
 		due = s.webhooks(d.query(), d.URL, now.UnixMilli(), asJSON(&d.Except), d.Limit)
 		next = s.earliest(nextWebhook, d.URL, now.UnixMilli())
 	})
@@ -76,9 +76,9 @@ func (o Outbox) Retry(ctx context.Context, w Webhook, now time.Time) (Webhook, e
 	w.Status, w.DueAt, w.ExpiresAt, w.Error = WebhookPending, now, now.Add(webhookLife), ""
 	var changed bool
 	err := o.log.writer.write(ctx, ordinary, 0, func(t *tx) {
-		changed = t.exec(`UPDATE outbox SET status = ?, due_at = ?, expires_at = ?, error = '' WHERE id = ? AND status != ?`,
+		t.try(func(pending bool) { changed = pending }, `UPDATE outbox SET status = ?, due_at = ?, expires_at = ?, error = '' WHERE id = ? AND status != ?`,
 			w.Status, w.DueAt.UnixMilli(), w.ExpiresAt.UnixMilli(), w.ID, WebhookDelivered)
-		o.log.bell.ring()
+		t.posted, t.news = true, true
 	})
 	if err == nil && !changed {
 		err = &IllegalError{Why: "the receiver already has this webhook"}

@@ -2,7 +2,7 @@ package deliverylog
 
 import "context"
 
-// bell tells the watcher that a transaction has made a webhook due.
+// bell tells the watcher that a commit has made a webhook due.
 type bell chan struct{}
 
 func (b bell) ring() {
@@ -12,16 +12,13 @@ func (b bell) ring() {
 	}
 }
 
-// Watch calls added at once, and again whenever new or retried webhooks can be read,
+// Watch calls added at once, and again whenever this node has added or retried webhooks,
 // until ctx ends. One call may stand for many. A log has one watcher at a time.
 func (o Outbox) Watch(ctx context.Context, added func()) {
 	for {
-		// The bell rings before the commit, which an empty write waits out. If that
-		// fails, the worst that follows is a look that finds nothing.
-		_ = o.log.writer.write(ctx, ordinary, 0, func(*tx) {})
 		added()
 		select {
-		case <-o.log.bell:
+		case <-o.log.writer.posted:
 		case <-ctx.Done():
 			return
 		}

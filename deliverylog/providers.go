@@ -4,6 +4,8 @@ import (
 	"context"
 	"database/sql"
 	"time"
+
+	"github.com/mailover/mailover/deliverylog/internal/engine"
 )
 
 // Providers keeps what a restart must not forget about each provider.
@@ -18,16 +20,66 @@ type ProviderState struct {
 	RestUntil time.Time
 	// UnconfirmedSince is set while the provider is marked as delivering nothing.
 	UnconfirmedSince time.Time
+	// UsedToday and UsedThisMonth count, in UTC, the recipients that it took or may have taken.
+	UsedToday, UsedThisMonth int
+
+	// The rest is kept only in a shared log. DeliveredAt is when it last reported a
+	// delivery, and Called counts the recipients of all the calls that it has ever had.
+	DeliveredAt time.Time
+	Called      int64
 }
 
 // State returns a provider's state, which is zero for one never heard of.
-func (p Providers) State(ctx context.Context, name string) (state ProviderState, err error) {
-	err = read(ctx, p.log.db.Reader, func(s *snapshot) {
-		s.each(func(rows *sql.Rows) error {
-			return rows.Scan(&state.Paused, timeColumn{&state.RestUntil}, timeColumn{&state.UnconfirmedSince})
-		}, `SELECT paused, rest_until, unconfirmed_since FROM providers WHERE name = ?`, name)
-	})
+func (p Providers) State(ctx context.Context, name string, now time.Time) (state ProviderState, err error) {
+	err = read(ctx, p.log.reader, func(s *snapshot) { state = *stateOf(s.providers(now), name) })
 	return state, err
+}
+
+const selectProviders = `SELECT name, paused = 1, rest_until, unconfirmed_since, delivered_at, called FROM providers`
+
+func scanProvider(row engine.Row, into map[string]*ProviderState) error {
+	var name string
+	var s ProviderState
+	err := row.Scan(&name, &s.Paused, timeColumn{&s.RestUntil}, timeColumn{&s.UnconfirmedSince}, timeColumn{&s.DeliveredAt}, &s.Called)
+	into[name] = &s
+	return err
+}
+
+func stateOf(states map[string]*ProviderState, name string) *ProviderState {
+	if states[name] == nil {
+		states[name] = &ProviderState{}
+	}
+	return states[name]
+}
+
+func (s *snapshot) providers(now time.Time) map[string]*ProviderState {
+	states := map[string]*ProviderState{}
+	s.each(func(rows *sql.Rows) error { return scanProvider(rows, states) }, selectProviders)
+	s.each(func(rows *sql.Rows) error {
+		var name string
+		var today, month int
+		err := rows.Scan(&name, &today, &month)
+		state := stateOf(states, name)
+		state.UsedToday, state.UsedThisMonth = today, month
+		return err
+	}, `SELECT provider, sum(CASE WHEN day >= ? THEN recipients ELSE 0 END), sum(recipients) FROM usage WHERE day >= ? GROUP BY provider`,
+		day(now), firstOfMonth(now))
+	return states
+}
+
+// admit reports whether the attempt that a change begins, if any, may be stored. What
+// its node knew of the provider is a moment old; here it cannot be.
+func (t *tx) admit(c *Change) bool {
+	if c.start == nil || t.providers == nil {
+		return true
+	}
+	state := stateOf(t.providers, c.start.Provider)
+	called := state.Called + int64(len(c.start.Recipients))
+	c.Overruled = state.Paused || state.RestUntil.After(c.now) || c.start.Ceiling > 0 && called > c.start.Ceiling
+	if !c.Overruled {
+		state.Called = called
+	}
+	return !c.Overruled
 }
 
 // SetPaused records that an operator paused or resumed a provider.
@@ -35,17 +87,22 @@ func (p Providers) SetPaused(ctx context.Context, name string, paused bool) erro
 	return p.log.writer.write(ctx, urgent, 0, func(t *tx) {
 		t.exec(`INSERT INTO providers (name, paused) VALUES (?, ?)
 			ON CONFLICT (name) DO UPDATE SET paused = excluded.paused`, name, paused)
+		t.news = true
 	})
 }
 
 // SetUnconfirmed marks a provider as delivering nothing since a time or, with the
-// zero time, lifts the mark. The notice goes out with it.
+// zero time, lifts the mark. The notice goes out with it, unless another node came first.
 func (p Providers) SetUnconfirmed(ctx context.Context, name string, since time.Time, notice Notification) error {
 	postings := p.log.Outbox().address(func() []Notification { return []Notification{notice} })
 	return p.log.writer.write(ctx, urgent, 0, func(t *tx) {
-		t.exec(`INSERT INTO providers (name, unconfirmed_since) VALUES (?, ?)
-			ON CONFLICT (name) DO UPDATE SET unconfirmed_since = excluded.unconfirmed_since`, name, timeColumn{&since})
-		t.post(postings)
+		t.try(func(changed bool) {
+			if changed {
+				t.post(postings)
+			}
+		}, `INSERT INTO providers (name, unconfirmed_since) VALUES (?, ?)
+			ON CONFLICT (name) DO UPDATE SET unconfirmed_since = excluded.unconfirmed_since
+			WHERE (providers.unconfirmed_since IS NULL) <> (excluded.unconfirmed_since IS NULL)`, name, timeColumn{&since})
 	})
 }
 
@@ -53,27 +110,12 @@ func (t *tx) saveRest(r rest) {
 	t.exec(`INSERT INTO providers (name, rest_until) VALUES (?, ?)
 		ON CONFLICT (name) DO UPDATE SET rest_until = excluded.rest_until
 		WHERE providers.rest_until IS NULL OR providers.rest_until < excluded.rest_until`, r.provider, r.until.UnixMilli())
-}
-
-// Used counts the recipients that a provider took or may have taken on the days,
-// in UTC, from that of since onward.
-func (p Providers) Used(ctx context.Context, name string, since time.Time) (n int, err error) {
-	err = read(ctx, p.log.db.Reader, func(s *snapshot) {
-		s.each(func(rows *sql.Rows) error { return rows.Scan(&n) },
-			`SELECT coalesce(sum(recipients), 0) FROM usage WHERE provider = ? AND day >= ?`, name, day(since))
-	})
-	return n, err
-}
-
-func (t *tx) addUsage(a *Attempt, recipients int) {
-	if recipients != 0 && !a.Restored() {
-		t.exec(`INSERT INTO usage (provider, day, recipients) VALUES (?, ?, ?)
-			ON CONFLICT (provider, day) DO UPDATE SET recipients = usage.recipients + excluded.recipients`,
-			a.Provider, day(a.StartedAt), recipients)
-	}
+	t.news = true
 }
 
 func day(t time.Time) int64 { return t.Truncate(24 * time.Hour).UnixMilli() }
+
+func firstOfMonth(t time.Time) int64 { return day(t.UTC().AddDate(0, 0, 1-t.UTC().Day())) }
 
 // Call is an attempt as a rate limit sees it.
 type Call struct {
@@ -83,13 +125,15 @@ type Call struct {
 
 // Calls returns the calls made to a provider since a time, the earliest first.
 func (p Providers) Calls(ctx context.Context, name string, since time.Time) (calls []Call, err error) {
-	err = read(ctx, p.log.db.Reader, func(s *snapshot) {
+	err = read(ctx, p.log.reader, func(s *snapshot) {
 		s.each(func(rows *sql.Rows) error {
 			var c Call
-			err := rows.Scan(timeColumn{&c.StartedAt}, &c.Recipients)
+			var recipients []struct{}
+			err := rows.Scan(timeColumn{&c.StartedAt}, asJSON(&recipients))
+			c.Recipients = len(recipients)
 			calls = append(calls, c)
 			return err
-		}, `SELECT started_at, json_array_length(recipients) FROM attempts
+		}, `SELECT started_at, recipients FROM attempts
 			WHERE provider = ? AND started_at >= ? ORDER BY started_at`, name, since.UnixMilli())
 	})
 	return calls, err

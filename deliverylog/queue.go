@@ -3,17 +3,37 @@ package deliverylog
 import (
 	"context"
 	"database/sql"
+	"slices"
 	"time"
 
+	"github.com/mailover/mailover/deliverylog/internal/engine"
 	"github.com/mailover/mailover/providers"
+)
+
+const (
+	dueInLane     = `SELECT message_id, due_at FROM queue WHERE lane = ? ORDER BY due_at, message_id LIMIT ?`
+	nextLane      = `SELECT lane, due_at FROM queue WHERE lane > ? ORDER BY lane, due_at LIMIT 1`
+	firstToExpire = `SELECT message_id, expires_at FROM queue ORDER BY expires_at LIMIT ?`
+	oldestReady   = `SELECT min(ready_at) FROM queue`
+	firstToLookUp = `SELECT message_id, lookup_at FROM attempts
+		WHERE outcome = ? AND lookup_at IS NOT NULL ORDER BY lookup_at LIMIT ?`
+	unattended = `SELECT message_id FROM attempts a WHERE outcome = ''
+		AND (node = ? OR NOT EXISTS (SELECT 1 FROM nodes n WHERE n.id = a.node))`
 )
 
 // Queue finds the work that is waiting. Each query follows an index, so its cost
 // does not grow with the log or the backlog.
-type Queue struct{ db *sql.DB }
+type Queue struct {
+	db    engine.Pool
+	share Share
+}
 
 // Queue returns the log's queue.
-func (l *Log) Queue() Queue { return Queue{l.db.Reader} }
+func (l *Log) Queue() Queue { return Queue{db: l.reader} }
+
+// For returns the queue as one of several nodes should see it, so that they do not all
+// go for the same messages. A batch then passes over the others' shares.
+func (q Queue) For(share Share) Queue { return Queue{q.db, share} }
 
 // Batch is the first few messages that are due for something.
 type Batch struct {
@@ -24,29 +44,32 @@ type Batch struct {
 
 // Due returns up to limit messages of a lane that are due, the earliest first.
 func (q Queue) Due(ctx context.Context, lane Lane, now time.Time, limit int) (Batch, error) {
-	return q.batch(ctx, now, limit,
-		`SELECT message_id, due_at FROM queue WHERE lane = ? ORDER BY due_at, message_id LIMIT ?`, lane, limit+1)
+	return q.batch(ctx, now, limit, dueInLane, lane, q.rows(limit))
 }
 
 // Expired returns up to limit queued messages whose time has run out.
 func (q Queue) Expired(ctx context.Context, now time.Time, limit int) (Batch, error) {
-	return q.batch(ctx, now, limit, `SELECT message_id, expires_at FROM queue ORDER BY expires_at LIMIT ?`, limit+1)
+	return q.batch(ctx, now, limit, firstToExpire, q.rows(limit))
 }
 
 // Lookups returns the messages of up to limit attempts that have this outcome and
 // are due for a look-up. A message appears once for each such attempt.
 func (q Queue) Lookups(ctx context.Context, outcome providers.Outcome, now time.Time, limit int) (Batch, error) {
-	return q.batch(ctx, now, limit, `SELECT message_id, lookup_at FROM attempts
-		WHERE outcome = ? AND lookup_at IS NOT NULL ORDER BY lookup_at LIMIT ?`, outcome.String(), limit+1)
+	return q.batch(ctx, now, limit, firstToLookUp, outcome.String(), q.rows(limit))
 }
 
-// Sending returns up to limit messages that have a call in flight.
-func (q Queue) Sending(ctx context.Context, limit int) (messages []*Message, err error) {
+// Orphans returns up to limit messages with a call in flight that nobody will finish:
+// its node is dead, or is this one and does not have the message in hand.
+func (q Queue) Orphans(ctx context.Context, node NodeID, inHand func(id string) bool, limit int) (messages []*Message, err error) {
 	err = read(ctx, q.db, func(s *snapshot) {
-		messages = s.messages(`SELECT id FROM messages WHERE status = ? LIMIT ?`, Sending, limit)
+		ids := slices.DeleteFunc(s.ids(unattended, node), inHand)
+		messages = s.load(ids[:min(limit, len(ids))])
 	})
 	return messages, err
 }
+
+// rows is how many to read for a batch: enough to fill it, and one to tell what follows.
+func (q Queue) rows(limit int) int { return limit*max(1, q.share.Of) + 1 }
 
 // batch runs a query for ids and times, in order of time.
 func (q Queue) batch(ctx context.Context, now time.Time, limit int, query string, args ...any) (b Batch, err error) {
@@ -56,7 +79,7 @@ func (q Queue) batch(ctx context.Context, now time.Time, limit int, query string
 			var id string
 			var at time.Time
 			err := rows.Scan(&id, timeColumn{&at})
-			if len(ids) < limit && !at.After(now) {
+			if len(ids) < limit && !at.After(now) && q.share.Has(id) {
 				ids = append(ids, id)
 			} else if b.Next.IsZero() {
 				b.Next = at
@@ -68,44 +91,40 @@ func (q Queue) batch(ctx context.Context, now time.Time, limit int, query string
 	return b, err
 }
 
-// Lanes returns each lane that holds mail, with when its first message is due.
-func (q Queue) Lanes(ctx context.Context) (map[Lane]time.Time, error) {
+// lanes returns each lane that holds mail, with when its first message is due.
+func (s *snapshot) lanes() map[Lane]time.Time {
 	lanes := map[Lane]time.Time{}
-	err := read(ctx, q.db, func(s *snapshot) {
-		// Hop from lane to lane: grouping would read every row of a backlog.
-		var lane Lane
-		for found := true; found; {
-			found = false
-			s.each(func(rows *sql.Rows) error {
-				var due time.Time
-				err := rows.Scan(&lane, timeColumn{&due})
-				lanes[lane], found = due, true
-				return err
-			}, `SELECT lane, due_at FROM queue WHERE lane > ? ORDER BY lane, due_at LIMIT 1`, lane)
-		}
-	})
-	return lanes, err
+	// Hop from lane to lane: grouping would read every row of a backlog.
+	var lane Lane
+	for found := true; found; {
+		found = false
+		s.each(func(rows *sql.Rows) error {
+			var due time.Time
+			err := rows.Scan(&lane, timeColumn{&due})
+			lanes[lane], found = due, true
+			return err
+		}, nextLane, lane)
+	}
+	return lanes
 }
 
-// CountByClient counts each client's queued messages. It reads the whole queue.
-func (q Queue) CountByClient(ctx context.Context) (map[string]int, error) {
-	counts := map[string]int{}
-	err := read(ctx, q.db, func(s *snapshot) {
-		s.each(func(rows *sql.Rows) error {
-			var client string
-			var n int
-			err := rows.Scan(&client, &n)
-			counts[client] = n
-			return err
-		}, `SELECT client, count(*) FROM queue GROUP BY client`)
-	})
-	return counts, err
+func (s *snapshot) unfinished() (byClient map[string]int, sending int) {
+	byClient = map[string]int{}
+	s.each(func(rows *sql.Rows) error {
+		var k messageTotal
+		var n int
+		err := rows.Scan(&k.status, &k.client, &n)
+		byClient[k.client] += n
+		sending += n * oneIf(k.status == Sending)
+		return err
+	}, `SELECT status, client, messages FROM message_totals WHERE status IN (?, ?)`, Queued, Sending)
+	return byClient, sending
 }
 
 // Age returns how long the oldest queued message has been ready to go.
 func (q Queue) Age(ctx context.Context, now time.Time) (age time.Duration, err error) {
 	err = read(ctx, q.db, func(s *snapshot) {
-		if ready := s.earliest(`SELECT min(ready_at) FROM queue`); !ready.IsZero() {
+		if ready := s.earliest(oldestReady); !ready.IsZero() {
 			age = max(0, now.Sub(ready))
 		}
 	})

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/mailover/mailover/deliverylog/internal/engine"
 	"github.com/mailover/mailover/providers"
 )
 
@@ -28,10 +29,10 @@ var roundSteps = [...]time.Duration{
 
 // Reporter sums up the log. It reads running totals, which are written in the
 // transaction of each change, so its cost does not grow with the log.
-type Reporter struct{ db *sql.DB }
+type Reporter struct{ db engine.Pool }
 
 // Reports returns the log's reports.
-func (l *Log) Reports() Reporter { return Reporter{l.db.Searcher} }
+func (l *Log) Reports() Reporter { return Reporter{l.searcher} }
 
 // StatsQuery selects a range of time and how finely to divide it.
 type StatsQuery struct {
@@ -163,7 +164,7 @@ func (s *snapshot) messageTotals() map[Status]int {
 		var status Status
 		var n int
 		err := rows.Scan(&status, &n)
-		counts[status] = n
+		counts[status] += n
 		return err
 	}, `SELECT status, messages FROM message_totals`)
 	return counts

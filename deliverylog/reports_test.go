@@ -89,8 +89,8 @@ func TestTotalsEqualARecountAfterARandomHistory(t *testing.T) {
 func TestRerunBatchIsCountedOnce(t *testing.T) {
 	l := openLog(t)
 	l.writer.commit([]*write{
-		{done: make(chan error, 1), do: func(t *tx) { t.countMessages(Failed, 1) }},
-		{done: make(chan error, 1), do: func(t *tx) { t.countMessages(Sent, 1); t.exec(`INSERT INTO tags VALUES (NULL, 'm')`) }},
+		{done: make(chan error, 1), do: func(t *tx) { t.countMessage(&Message{Status: Failed}, 1) }},
+		{done: make(chan error, 1), do: func(t *tx) { t.countMessage(&Message{Status: Sent}, 1); t.exec(`INSERT INTO tags VALUES (NULL, 'm')`) }},
 	})
 	if counts, err := l.Reports().Messages(t.Context()); counts[Failed] != 1 || counts[Sent] != 0 {
 		t.Errorf("counts are %v, error %v", counts, err)
@@ -106,8 +106,7 @@ func TestFineBucketsAreSweptAndCoarseOnesTakeLateRevisions(t *testing.T) {
 		time.Sleep(8 * 24 * time.Hour)
 		commit(t, l, m, Resolve{Sent: true})
 
-		var fine int
-		must(t, l.db.Reader.QueryRow(`SELECT count(*) FROM attempt_totals WHERE width < 3600000`).Scan(&fine))
+		fine := count(t, l, `SELECT count(*) FROM attempt_totals WHERE width < 3600000`)
 		stats, err := l.Reports().Stats(t.Context(), StatsQuery{Since: began, Until: began.Add(time.Minute), Step: time.Second})
 		must(t, err)
 		if want := map[providers.Outcome]int{providers.Accepted: 1}; fine != 0 || !maps.Equal(stats.Buckets[0].Attempts["p"], want) {

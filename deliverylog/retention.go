@@ -127,7 +127,7 @@ const (
 // It returns when there is more to do, or the zero time.
 func (r Retention) Prune(ctx context.Context, now time.Time, keep func(client string) Keep) (next time.Time, err error) {
 	var clients []string
-	err = read(ctx, r.log.db.Searcher, func(s *snapshot) {
+	err = read(ctx, r.log.searcher, func(s *snapshot) {
 		for found := s.ids(nextSettledClient, ""); len(found) > 0; found = s.ids(nextSettledClient, found[0]) {
 			clients = append(clients, found[0])
 		}
@@ -135,7 +135,7 @@ func (r Retention) Prune(ctx context.Context, now time.Time, keep func(client st
 	if err != nil {
 		return next, err
 	}
-	due := Queue{r.log.db.Searcher}
+	due := Queue{db: r.log.searcher}
 	for _, client := range clients {
 		k := keep(client)
 		records, err := due.batch(ctx, cutoff(now, k.Log), retentionBatch, settledFirst, client, retentionBatch+1)
@@ -149,7 +149,7 @@ func (r Retention) Prune(ctx context.Context, now time.Time, keep func(client st
 		if err == nil {
 			err = r.inTurns(ctx, contents.Messages, func(t *tx, m *Message) {
 				if c := m.Change(now); c.Apply(DropContent{k.Content}) == nil {
-					t.update(c, nil)
+					t.update(c, nil, new(bool))
 				}
 			})
 		}
@@ -192,14 +192,19 @@ func (m *Message) weight() int {
 }
 
 func (t *tx) deleteMessage(m *Message) {
-	if !t.exec(`DELETE FROM messages WHERE id = ? AND version = ?`, m.ID, m.version) {
-		return
-	}
+	t.try(func(current bool) {
+		if current {
+			t.deleteParts(m)
+		}
+	}, `DELETE FROM messages WHERE id = ? AND version = ?`, m.ID, m.version)
+}
+
+func (t *tx) deleteParts(m *Message) {
 	t.exec(`DELETE FROM contents WHERE message_id = ?`, m.ID)
 	t.exec(`DELETE FROM recipients WHERE message_id = ?`, m.ID)
 	t.exec(`DELETE FROM attempts WHERE message_id = ?`, m.ID)
 	t.untag(m)
-	t.countMessages(m.Status, -1)
+	t.countMessage(m, -1)
 	t.deleted = true
 }
 
@@ -213,10 +218,10 @@ func (t *tx) untag(m *Message) {
 // months that are over. It reports whether there is more to delete.
 func (r Retention) Tidy(ctx context.Context, now time.Time) (more bool, err error) {
 	const expired = `SELECT email, client FROM suppressions WHERE expires_at <= ? LIMIT ?`
-	month := day(now.UTC().AddDate(0, 0, 1-now.UTC().Day()))
+	month := firstOfMonth(now)
 	var suppressions, usage []string
-	err = read(ctx, r.log.db.Searcher, func(s *snapshot) {
-		suppressions = s.ids(`SELECT email FROM (`+expired+`)`, now.UnixMilli(), retentionBatch)
+	err = read(ctx, r.log.searcher, func(s *snapshot) {
+		suppressions = s.ids(`SELECT email FROM (`+expired+`) expired`, now.UnixMilli(), retentionBatch)
 		usage = s.ids(`SELECT provider FROM usage WHERE day < ? LIMIT 1`, month)
 	})
 	if err != nil || len(suppressions)+len(usage) == 0 {

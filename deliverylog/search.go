@@ -2,13 +2,13 @@ package deliverylog
 
 import (
 	"context"
-	"database/sql"
 	"encoding/base64"
 	"errors"
 	"fmt"
 	"strings"
 	"time"
 
+	"github.com/mailover/mailover/deliverylog/internal/engine"
 	"github.com/mailover/mailover/email"
 	"github.com/mailover/mailover/providers"
 )
@@ -18,10 +18,10 @@ var ErrBadCursor = errors.New("the cursor is not one that this list gave out")
 
 // Search answers people's questions about the log. It has connections of its
 // own, so it never holds up mail.
-type Search struct{ db *sql.DB }
+type Search struct{ db engine.Pool }
 
 // Search returns the log's search.
-func (l *Log) Search() Search { return Search{l.db.Searcher} }
+func (l *Log) Search() Search { return Search{l.searcher} }
 
 // Page selects part of a list, which runs from newest to oldest.
 type Page struct {

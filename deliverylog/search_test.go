@@ -1,7 +1,6 @@
 package deliverylog
 
 import (
-	"database/sql"
 	"errors"
 	"fmt"
 	"strings"
@@ -131,18 +130,10 @@ func TestNoFilterNeedsASort(t *testing.T) {
 	l, page := openLog(t), Page{Limit: 1}
 	check := func(query string, args []any, err error) {
 		must(t, err)
-		must(t, read(t.Context(), l.db.Searcher, func(s *snapshot) {
-			s.each(func(rows *sql.Rows) error {
-				var id, parent, unused int
-				var step string
-				err := rows.Scan(&id, &parent, &unused, &step)
-				// A key matches one message for each client, which is nothing to sort.
-				if strings.Contains(step, "ORDER BY") && !strings.Contains(query, "idempotency_key") {
-					t.Errorf("%s\n%s", query, step)
-				}
-				return err
-			}, "EXPLAIN QUERY PLAN "+query, args...)
-		}))
+		// A key matches one message for each client, which is nothing to sort.
+		if steps := plan(t, l, query, args...); readsEverything.MatchString(steps) && !strings.Contains(query, "idempotency_key") {
+			t.Errorf("%s\n%s", query, steps)
+		}
 	}
 	for _, f := range messageFilters {
 		check(f.query(page))

@@ -27,6 +27,10 @@ type Start struct {
 	Provider   string
 	Recipients []email.Recipient
 	Skipped    []Skip
+	// Node makes the call.
+	Node NodeID
+	// Ceiling, if set, is the most that the provider's Called may come to with this call.
+	Ceiling int64
 }
 
 func (s Start) apply(c *Change) error {
@@ -41,12 +45,12 @@ func (s Start) apply(c *Change) error {
 	case len(s.Recipients) == 0 || !m.allPending(s.Recipients):
 		return illegal("an attempt must go to pending recipients, and to no others")
 	}
-	a := Attempt{MessageID: m.ID, Number: len(m.Attempts) + 1, Provider: s.Provider, Skipped: s.Skipped, StartedAt: c.now}
+	a := Attempt{MessageID: m.ID, Number: len(m.Attempts) + 1, Provider: s.Provider, Skipped: s.Skipped, StartedAt: c.now, Node: s.Node}
 	for _, r := range s.Recipients {
 		a.Recipients = append(a.Recipients, AttemptRecipient{Email: r.Email})
 		c.unlisted = append(c.unlisted, email.Fold(r.Email))
 	}
-	m.Attempts = append(m.Attempts, a)
+	m.Attempts, c.start = append(m.Attempts, a), &s
 	return nil
 }
 
@@ -60,7 +64,8 @@ func (m *Message) allPending(some []email.Recipient) bool {
 	return len(some) == 0
 }
 
-// End records the result of the call in flight.
+// End records the result of a call. One that comes after the attempt was given up as
+// unknown is evidence, and revises it.
 type End struct {
 	// Attempt is the attempt's number, so that a late verdict cannot end another.
 	Attempt int
@@ -79,13 +84,21 @@ type End struct {
 
 func (e End) apply(c *Change) error {
 	m := c.After
-	if !m.inFlight() || e.Attempt != len(m.Attempts) || e.At.IsZero() {
-		return illegal("attempt %d is not in flight", e.Attempt)
+	if e.Attempt < 1 || e.Attempt > len(m.Attempts) || e.At.IsZero() {
+		return illegal("there is no attempt %d", e.Attempt)
 	}
 	a := &m.Attempts[e.Attempt-1]
-	a.record(m.readdress(a, e.Result))
-	a.EndedAt, a.LookupAt = stored(e.At), stored(e.LookupAt)
-	a.Silent = a.Silent || e.Silent
+	switch {
+	case a.InFlight():
+		a.record(m.readdress(a, e.Result))
+		a.EndedAt = stored(e.At)
+	case a.Outcome == providers.Unknown && e.Result.Outcome != providers.Unknown:
+		a.revise(m.readdress(a, e.Result), c.now)
+		m.reconsider()
+	default:
+		return illegal("attempt %d has ended", e.Attempt)
+	}
+	a.LookupAt, a.Silent = stored(e.LookupAt), a.Silent || e.Silent
 	a.weighEvents(c.now)
 	c.touch(a)
 	c.notices = e.Notices

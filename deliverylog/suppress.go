@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/mailover/mailover/deliverylog/internal/sqlite"
+	"github.com/mailover/mailover/deliverylog/internal/engine"
 	"github.com/mailover/mailover/email"
 )
 
@@ -69,18 +69,33 @@ func (s Suppress) apply(c *Change) error {
 	return nil
 }
 
-// screen reports whether the suppression list is still as the change assumed. It
-// runs in the change's own transaction, so no attempt can be stored for an address
-// that was listed a moment before.
-func (t *tx) screen(c *Change) bool {
-	count := func(addresses []string) (n int) {
-		if len(addresses) > 0 {
-			t.scan(&n, `SELECT count(DISTINCT email) FROM suppressions s WHERE email `+sqlite.InList+` AND `+inForce("?", "?"),
-				asJSON(&addresses), c.After.Client, time.Now().UnixMilli())
-		}
-		return n
+// screen tells whether the suppression list and the provider are still as the change
+// assumed. It runs in the change's own transaction, so no attempt can be stored for an
+// address that was listed a moment before.
+func (t *tx) screen(c *Change, then func(passed bool)) {
+	if len(c.unlisted)+len(c.listed) == 0 {
+		then(true)
+		return
 	}
-	return count(c.unlisted) == 0 && count(c.listed) == len(c.listed)
+	var unlisted, listed int
+	t.countListed(&unlisted, c.unlisted, c.After.Client)
+	t.countListed(&listed, c.listed, c.After.Client)
+	t.then(func() { then(unlisted == 0 && listed == len(c.listed) && t.admit(c)) })
+}
+
+var (
+	countListedOf    = `SELECT count(DISTINCT email) FROM suppressions s WHERE email ` + engine.InList + ` AND ` + inForce("?", "?")
+	countListedOfOne = `SELECT count(DISTINCT email) FROM suppressions s WHERE email = ? AND ` + inForce("?", "?")
+)
+
+func (t *tx) countListed(into *int, addresses []string, client string) {
+	switch now := time.Now().UnixMilli(); len(addresses) {
+	case 0:
+	case 1:
+		t.scan(into, countListedOfOne, addresses[0], client, now)
+	default:
+		t.scan(into, countListedOf, asJSON(&addresses), client, now)
+	}
 }
 
 // suppress adds an entry. One that is there already gives way only if it would

@@ -87,7 +87,7 @@ func (s Suppressions) List(ctx context.Context, f SuppressionFilter, p Page) (en
 	if err != nil {
 		return nil, "", err
 	}
-	err = read(ctx, s.log.db.Searcher, func(s *snapshot) {
+	err = read(ctx, s.log.searcher, func(s *snapshot) {
 		s.each(func(rows *sql.Rows) error {
 			entries = append(entries, Suppression{})
 			return rows.Scan(entries[len(entries)-1].fields()...)
@@ -115,9 +115,7 @@ func (s Suppressions) Add(ctx context.Context, entries ...Suppression) (added in
 				if entry.CreatedAt.IsZero() {
 					entry.CreatedAt = now
 				}
-				if t.addSuppression(entry) {
-					changed++
-				}
+				t.addSuppression(entry, func(stored bool) { changed += oneIf(stored) })
 			}
 		})
 		if err != nil {
@@ -128,9 +126,9 @@ func (s Suppressions) Add(ctx context.Context, entries ...Suppression) (added in
 	return added, nil
 }
 
-func (t *tx) addSuppression(s Suppression) bool {
+func (t *tx) addSuppression(s Suppression, then func(stored bool)) {
 	s.Email = email.Fold(s.Email)
-	return t.exec(`INSERT INTO suppressions `+values(suppressionColumns)+`
+	t.try(then, `INSERT INTO suppressions `+values(suppressionColumns)+`
 		ON CONFLICT (email, client) DO UPDATE SET (reason, source, message_id, created_at, expires_at) =
 			(excluded.reason, excluded.source, excluded.message_id, excluded.created_at, excluded.expires_at)
 		WHERE suppressions.expires_at IS NOT NULL AND (excluded.expires_at IS NULL OR excluded.expires_at > suppressions.expires_at)`,

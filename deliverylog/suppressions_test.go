@@ -1,13 +1,14 @@
 package deliverylog
 
 import (
-	"database/sql"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/mailover/mailover/internal/dbtest"
 )
 
 func suppressionsIn(t *testing.T, l *Log, f SuppressionFilter, limit int) (all []Suppression) {
@@ -75,6 +76,7 @@ func TestPagesOfSuppressionsHoldEachEntryInForceOnce(t *testing.T) {
 }
 
 func TestListsOfSuppressionsFollowAnIndex(t *testing.T) {
+	dbtest.OnlySQLite(t)
 	l := openLog(t)
 	_, err := l.Suppressions().Add(t.Context(), Suppression{Email: "a@example.com"}, Suppression{Email: "b@example.com"})
 	must(t, err)
@@ -85,14 +87,7 @@ func TestListsOfSuppressionsFollowAnIndex(t *testing.T) {
 	} {
 		query, args, err := f.query(Page{Limit: 1, Cursor: cursor})
 		must(t, err)
-		var plan string
-		must(t, read(t.Context(), l.db.Searcher, func(s *snapshot) {
-			s.each(func(rows *sql.Rows) error {
-				var step string
-				defer func() { plan += step + "\n" }()
-				return rows.Scan(new(int), new(int), new(int), &step)
-			}, "EXPLAIN QUERY PLAN "+query, args...)
-		}))
+		plan := plan(t, l, query, args...)
 		if !strings.HasPrefix(plan, "SEARCH") || !strings.Contains(plan, want) || f.Email == "" && strings.Contains(plan, "TEMP B-TREE") {
 			t.Errorf("%+v has the plan %s", f, plan)
 		}

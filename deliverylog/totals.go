@@ -27,8 +27,20 @@ func (g grain) oldest(now time.Time) time.Time { return now.Add(-g.keep - time.H
 // totals are what one transaction adds to the running totals. They are written
 // once, just before it commits, and are lost with it if it does not.
 type totals struct {
-	messages map[Status]int
+	messages map[messageTotal]int
 	attempts map[attemptTotal]int
+	usage    map[usageTotal]int
+	called   map[string]int
+}
+
+type messageTotal struct {
+	status Status
+	client string
+}
+
+type usageTotal struct {
+	provider string
+	day      int64
 }
 
 type attemptTotal struct {
@@ -38,11 +50,28 @@ type attemptTotal struct {
 	outcome  providers.Outcome
 }
 
-func newTotals() totals { return totals{map[Status]int{}, map[attemptTotal]int{}} }
+func newTotals() totals {
+	return totals{map[messageTotal]int{}, map[attemptTotal]int{}, map[usageTotal]int{}, map[string]int{}}
+}
 
-// countMessages adds n to the messages that have a status: -1 for one that is
-// deleted. Rolling back to a savepoint does not undo it.
-func (t *tx) countMessages(status Status, n int) { t.totals.messages[status] += n }
+// countMessage adds n to the messages that are like this one: -1 for one that is deleted.
+func (t *tx) countMessage(m *Message, n int) {
+	t.totals.messages[messageTotal{m.Status, m.Client}] += n
+}
+
+// countUsage adds to the recipients that an attempt's provider took or may have taken.
+func (t *tx) countUsage(a *Attempt, recipients int) {
+	if !a.Restored() {
+		t.totals.usage[usageTotal{a.Provider, day(a.StartedAt)}] += recipients
+	}
+}
+
+// countCall counts a new attempt, if there may be other nodes to learn of it.
+func (t *tx) countCall(a *Attempt) {
+	if t.providers != nil && !a.Restored() {
+		t.totals.called[a.Provider] += len(a.Recipients)
+	}
+}
 
 // countAttempt adds n to the attempts that ended like this one, if it has.
 func (t *tx) countAttempt(a *Attempt, n int) {
@@ -55,11 +84,21 @@ func (t *tx) countAttempt(a *Attempt, n int) {
 }
 
 func (t *tx) saveTotals(now time.Time) {
-	for status, n := range t.totals.messages {
+	for k, n := range t.totals.messages {
 		if n != 0 {
-			t.exec(`INSERT INTO message_totals (status, messages) VALUES (?, ?)
-				ON CONFLICT (status) DO UPDATE SET messages = message_totals.messages + excluded.messages`, status, n)
+			t.exec(`INSERT INTO message_totals (status, client, messages) VALUES (?, ?, ?)
+				ON CONFLICT (status, client) DO UPDATE SET messages = message_totals.messages + excluded.messages`, k.status, k.client, n)
 		}
+	}
+	for k, n := range t.totals.usage {
+		if n != 0 {
+			t.exec(`INSERT INTO usage (provider, day, recipients) VALUES (?, ?, ?)
+				ON CONFLICT (provider, day) DO UPDATE SET recipients = usage.recipients + excluded.recipients`, k.provider, k.day, n)
+		}
+	}
+	for name, n := range t.totals.called {
+		t.exec(`INSERT INTO providers (name, called) VALUES (?, ?)
+			ON CONFLICT (name) DO UPDATE SET called = providers.called + excluded.called`, name, n)
 	}
 	for k, n := range t.totals.attempts {
 		// A late revision must not bring back, below zero, a bucket that was swept.

@@ -2,13 +2,14 @@ package deliverylog
 
 import (
 	"context"
-	"database/sql"
+	"errors"
 	"fmt"
+	"math/rand/v2"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/mailover/mailover/deliverylog/internal/sqlite"
+	"github.com/mailover/mailover/deliverylog/internal/engine"
 )
 
 // A commit is bounded so that no write waits long behind others.
@@ -16,6 +17,18 @@ const (
 	maxBatchWrites = 256
 	maxBatchBytes  = 4 << 20
 )
+
+const (
+	// doubtFor is how long a commit whose reply was lost is asked after, and doubtPause
+	// the wait between the askings.
+	doubtFor   = 5 * time.Second
+	doubtPause = 100 * time.Millisecond
+	// markLife is how long the mark of a process that no longer writes is kept.
+	markLife = 24 * time.Hour
+)
+
+// errCutOff is a transaction that lost its connection and certainly took no effect.
+var errCutOff = errors.New("the transaction was cut off")
 
 // precedence says which writes go first. Verdicts go before new mail, because
 // an unwritten verdict is what a crash turns into a duplicate.
@@ -31,7 +44,8 @@ const (
 // one transaction, so the cost of reaching the disk is shared when there is a
 // crowd and nobody waits for a timer when there is not.
 type writer struct {
-	db *sql.DB
+	db engine.Database
+	id int64
 	// The channels have no buffer: a write is either still its caller's to
 	// withdraw, or certain to be answered.
 	waiting [3]chan *write
@@ -41,6 +55,8 @@ type writer struct {
 	sweptAt time.Time
 	// sequence is the last place that was given out in the feed of attempts.
 	sequence int64
+	marked   int64
+	posted   bell
 
 	stopping chan struct{}
 	stop     func()
@@ -53,8 +69,11 @@ type write struct {
 	done  chan error
 }
 
-func startWriter(db *sql.DB, sequence int64) *writer {
-	w := &writer{db: db, sequence: sequence, waiting: [3]chan *write{make(chan *write), make(chan *write), make(chan *write)}, stopping: make(chan struct{})}
+func startWriter(db engine.Database, sequence int64) *writer {
+	w := &writer{
+		db: db, id: rand.Int64(), sequence: sequence, posted: make(bell, 1), stopping: make(chan struct{}),
+		waiting: [3]chan *write{make(chan *write), make(chan *write), make(chan *write)},
+	}
 	var running sync.WaitGroup
 	running.Go(w.run)
 	w.stop = sync.OnceFunc(func() {
@@ -111,90 +130,118 @@ func (w *writer) gather(first *write) []*write {
 }
 
 func (w *writer) commit(batch []*write) {
-	changed, err := w.transact(batch)
-	if err != nil && len(batch) > 1 {
+	t, err := w.transact(batch)
+	if errors.Is(err, errCutOff) {
+		t, err = w.transact(batch)
+	}
+	if err != nil && len(batch) > 1 && !errors.Is(err, engine.ErrAway) {
 		// One write's fault must not become the others'.
 		for i := range batch {
 			w.commit(batch[i : i+1])
 		}
 		return
 	}
-	// A commit that changed nothing never reached the disk, and proves nothing.
-	if err != nil || changed {
-		w.failing.Store(err != nil)
+	if err != nil {
+		err = fmt.Errorf("write to the database: %w", err)
+		w.failing.Store(true)
+	} else {
+		w.committed(t)
 	}
 	for _, op := range batch {
 		op.done <- err
 	}
 }
 
-func (w *writer) transact(batch []*write) (changed bool, err error) {
-	// No caller's context may interrupt a transaction that others share.
-	conn, err := w.db.Conn(context.Background())
-	if err != nil {
-		return false, fmt.Errorf("write to the database: %w", err)
+func (w *writer) committed(t *tx) {
+	w.sequence = t.sequence
+	// A commit that changed nothing never reached the disk, and proves nothing.
+	if t.changed {
+		w.failing.Store(false)
 	}
-	defer func() { _ = conn.Close() }() // returns it to the pool
+	if t.deleted {
+		w.deleted.Store(true)
+	}
+	if t.posted {
+		w.posted.ring()
+	}
+}
 
-	t := &tx{conn: conn, totals: newTotals(), sequence: &w.sequence}
-	t.control(sqlite.Begin)
+func (w *writer) transact(batch []*write) (*tx, error) {
+	// No caller's context may interrupt a transaction that others share. The engine
+	// sets the deadlines.
+	ctx := context.Background()
+	to, err := w.db.Begin(ctx)
+	if err != nil {
+		return nil, err
+	}
+	t := &tx{totals: newTotals(), sequence: w.sequence}
+	if w.db.Shared() {
+		t.catchUp()
+	}
 	for _, op := range batch {
 		op.do(t)
 	}
+	var mark int64
+	if err = t.run(ctx, to); err == nil {
+		w.finish(t)
+		if w.db.Shared() {
+			mark = w.mark(t)
+		}
+		err = to.Commit(ctx, t.statements, t.news)
+		t.note(t.statements)
+	}
+	to.End()
+
+	if !errors.Is(err, engine.ErrAway) {
+		return t, err
+	}
+	if mark != 0 {
+		if last, known := w.lastMark(ctx); !known {
+			return nil, err
+		} else if last == mark {
+			return t, nil
+		}
+	}
+	return nil, fmt.Errorf("%w: %w", errCutOff, err)
+}
+
+// catchUp reads what other nodes may have changed since this one's last transaction.
+func (t *tx) catchUp() {
+	t.scan(&t.sequence, lastInFeed)
+	t.providers = map[string]*ProviderState{}
+	t.each(func(row engine.Row) error { return scanProvider(row, t.providers) }, selectProviders)
+}
+
+func (w *writer) finish(t *tx) {
 	now := time.Now()
 	t.saveTotals(now)
 	if len(t.totals.attempts) > 0 && now.Sub(w.sweptAt) >= sweepEvery {
 		t.sweepTotals(now)
 		w.sweptAt = now
 	}
-	if t.control("COMMIT"); t.err != nil {
-		// After some faults SQLite has rolled back already, and says so here.
-		_, _ = conn.ExecContext(context.Background(), "ROLLBACK")
-		return false, fmt.Errorf("write to the database: %w", t.err)
-	}
-	if t.deleted {
-		w.deleted.Store(true)
-	}
-	return t.changed, nil
 }
 
-// tx is a write transaction. Its first error sticks and voids what follows, so
-// that a run of statements needs one check.
-type tx struct {
-	conn     *sql.Conn
-	totals   totals
-	sequence *int64
-	changed  bool
-	deleted  bool // mail, or a part of it
-	err      error
+// mark has a transaction leave a sign of itself.
+func (w *writer) mark(t *tx) int64 {
+	w.marked = max(w.marked+1, time.Now().UnixNano())
+	t.exec(`INSERT INTO commits (writer, mark) VALUES (?, ?) ON CONFLICT (writer) DO UPDATE SET mark = excluded.mark`, w.id, w.marked)
+	return w.marked
 }
 
-// control runs a statement that steers the transaction.
-func (t *tx) control(statement string) {
-	if t.err == nil {
-		_, t.err = t.conn.ExecContext(context.Background(), statement)
+// lastMark returns the mark of the last commit that took effect. It reads under the
+// write lock, which the transaction in doubt holds for as long as it might yet commit.
+func (w *writer) lastMark(ctx context.Context) (mark int64, known bool) {
+	for giveUp := time.Now().Add(doubtFor); time.Now().Before(giveUp); time.Sleep(doubtPause) {
+		to, err := w.db.Begin(ctx)
+		if err != nil {
+			continue
+		}
+		t := &tx{}
+		t.scan(&mark, `SELECT mark FROM commits WHERE writer = ?`, w.id)
+		err = to.Run(ctx, t.statements)
+		if to.End(); err == nil {
+			return mark, true
+		}
 	}
-}
-
-// scan reads the one value that a query selects.
-func (t *tx) scan(into any, query string, args ...any) {
-	if t.err == nil {
-		t.err = t.conn.QueryRowContext(context.Background(), query, args...).Scan(into)
-	}
-}
-
-// exec reports whether the statement changed a row.
-func (t *tx) exec(query string, args ...any) bool {
-	if t.err != nil {
-		return false
-	}
-	result, err := t.conn.ExecContext(context.Background(), query, args...)
-	if err != nil {
-		t.err = err
-		return false
-	}
-	var rows int64
-	rows, t.err = result.RowsAffected()
-	t.changed = t.changed || rows > 0
-	return rows > 0
+	return 0, false
 }

@@ -9,25 +9,40 @@ import (
 	"github.com/mailover/mailover/deliverylog"
 )
 
+const (
+	firstLook   = 50 * time.Millisecond
+	slowestLook = 400 * time.Millisecond
+)
+
 // Await returns the message once it has ended, or as it stands when the wait is
 // over or the loop has stopped.
 func (l *Loop) Await(ctx context.Context, id string, wait time.Duration) (*deliverylog.Message, error) {
 	// Listen before reading, so that the end cannot fall between the two.
 	ended, leave := l.waiters.join(id)
 	defer leave()
-	m, err := l.opts.Log.Get(ctx, id)
-	if err != nil || m.Status.Ended() {
-		return m, err
+	over := time.After(wait)
+	// Nothing announces what another node does, so in a cluster it looks again and again.
+	var again <-chan time.Time
+	for pause := firstLook; ; pause = min(2*pause, slowestLook) {
+		m, err := l.opts.Log.Get(ctx, id)
+		if err != nil || m.Status.Ended() {
+			return m, err
+		}
+		if l.cluster.shared {
+			again = time.After(pause)
+		}
+		select {
+		case m := <-ended:
+			return m, nil
+		case <-ctx.Done():
+			return nil, context.Cause(ctx)
+		case <-again:
+			continue
+		case <-over:
+		case <-l.storeCtx.Done():
+		}
+		return l.opts.Log.Get(ctx, id)
 	}
-	select {
-	case m := <-ended:
-		return m, nil
-	case <-ctx.Done():
-		return nil, context.Cause(ctx)
-	case <-time.After(wait):
-	case <-l.storeCtx.Done():
-	}
-	return l.opts.Log.Get(ctx, id)
 }
 
 // waiters are the callers of Await, by message.

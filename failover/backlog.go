@@ -15,27 +15,32 @@ var (
 
 // backlog counts unfinished mail, so that bounding it costs no query.
 type backlog struct {
-	mu       sync.Mutex
+	mu sync.Mutex
+	// arriving has the messages that are on their way into the log.
+	stored, arriving tally
+	sending          int
+}
+
+type tally struct {
 	byClient map[string]int
 	total    int
-	sending  int
 }
 
-func (b *backlog) reset(queued map[string]int) {
+func (t *tally) add(client string, n int) {
+	if t.byClient == nil {
+		t.byClient = map[string]int{}
+	}
+	t.byClient[client] += n
+	t.total += n
+}
+
+func (b *backlog) reset(unfinished map[string]int, sending int) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.byClient, b.total, b.sending = map[string]int{}, 0, 0
-	for client, n := range queued {
-		b.add(client, n)
+	b.stored, b.sending = tally{}, sending
+	for client, n := range unfinished {
+		b.stored.add(client, n)
 	}
-}
-
-func (b *backlog) add(client string, n int) {
-	if b.byClient == nil {
-		b.byClient = map[string]int{}
-	}
-	b.byClient[client] += n
-	b.total += n
 }
 
 // reserve counts a new message before it is stored, so that simultaneous
@@ -44,40 +49,44 @@ func (b *backlog) reserve(client string, clientBound, bound int) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	switch {
-	case clientBound > 0 && b.byClient[client] >= clientBound:
+	case clientBound > 0 && b.stored.byClient[client]+b.arriving.byClient[client] >= clientBound:
 		return ErrClientFull
-	case bound > 0 && b.total >= bound:
+	case bound > 0 && b.stored.total+b.arriving.total >= bound:
 		return ErrQueueFull
 	}
-	b.add(client, 1)
+	b.arriving.add(client, 1)
 	return nil
 }
 
-func (b *backlog) release(client string) {
+// arrive ends a reservation, whether or not its message was stored.
+func (b *backlog) arrive(m *deliverylog.Message, stored bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.add(client, -1)
+	if b.arriving.add(m.Client, -1); stored {
+		b.count(m, 1)
+	}
 }
 
 // move counts a stored change to a message.
 func (b *backlog) move(before, after *deliverylog.Message) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	count := func(m *deliverylog.Message, n int) {
-		if !m.Status.Ended() {
-			b.add(m.Client, n)
-		}
-		if m.Status == deliverylog.Sending {
-			b.sending += n
-		}
+	b.count(before, -1)
+	b.count(after, 1)
+}
+
+func (b *backlog) count(m *deliverylog.Message, n int) {
+	if !m.Status.Ended() {
+		b.stored.add(m.Client, n)
 	}
-	count(before, -1)
-	count(after, 1)
+	if m.Status == deliverylog.Sending {
+		b.sending += n
+	}
 }
 
 // Queued counts the messages that are waiting.
 func (l *Loop) Queued() int {
 	l.backlog.mu.Lock()
 	defer l.backlog.mu.Unlock()
-	return max(0, l.backlog.total-l.backlog.sending)
+	return max(0, l.backlog.stored.total-l.backlog.sending)
 }

@@ -16,8 +16,13 @@ func (l *Loop) advance(c *deliverylog.Change, now time.Time, mayCall bool) (deci
 		}
 		return decision{}, nil
 	}
-	d := l.policy.Load().decide(c.After, now, mayCall && !l.draining.Load() && l.unstored.Load() == 0)
+	node, seated := l.cluster.mayCall(now)
+	d := l.policy.Load().decide(c.After, now, mayCall && seated && !l.draining.Load() && l.unstored.Load() == 0)
 	for _, step := range d.steps {
+		if start, ok := step.(deliverylog.Start); ok {
+			start.Node, start.Ceiling = node, d.permit.Ceiling()
+			step = start
+		}
 		if err := c.Apply(step); err != nil {
 			l.abandon(d)
 			return decision{}, err
@@ -56,6 +61,9 @@ func (l *Loop) change(ctx context.Context, m *deliverylog.Message, step delivery
 			return c.After, d, nil
 		}
 		l.abandon(d)
+		if err == nil && c.Overruled {
+			err = l.cluster.catchUp(ctx)
+		}
 		if err == nil {
 			m, err = l.opts.Log.Get(ctx, m.ID)
 		}
@@ -96,7 +104,15 @@ func (l *Loop) commit(ctx context.Context, changes ...*deliverylog.Change) ([]bo
 	}
 	stored, err := l.opts.Log.Commit(ctx, changes...)
 	l.committed(changes, stored)
+	l.suspect(err)
 	return stored, err
+}
+
+// suspect looks for a claim that was stored by a commit which reported failure.
+func (l *Loop) suspect(err error) {
+	if err != nil {
+		l.orphans.set(time.Now().Add(storePause))
+	}
 }
 
 // committed follows up those of some changes that were stored.
@@ -115,7 +131,7 @@ func (l *Loop) announce(c *deliverylog.Change) {
 	if l.opts.Observer != nil {
 		l.opts.Observer.Changed(c.Before, m)
 	}
-	if m.Status == deliverylog.Queued {
+	if m.Status == deliverylog.Queued && c.Claim == nil {
 		l.dispatcher.filed(m.Lane, m.DueAt)
 		l.expiry.set(m.ExpiresAt)
 	}

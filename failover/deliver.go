@@ -13,13 +13,21 @@ import (
 	"github.com/mailover/mailover/providers"
 )
 
-// deliver makes the call of a message's latest attempt, and goes on from provider
-// to provider for as long as the next can be called at once.
-func (l *Loop) deliver(m *deliverylog.Message, d decision) {
-	mail, err := l.opts.Log.Content(l.storeCtx, m)
+// deliver makes the call of a message's latest attempt, and goes on from provider to
+// provider for as long as the next can be called at once. The message is in hand until
+// it returns. arrival is the change that brought the message, if that was just now.
+func (l *Loop) deliver(m *deliverylog.Message, d decision, arrival *deliverylog.Change) {
+	defer l.inHand.release(m.ID)
+	var mail *email.Message
+	var err error
+	if arrival != nil {
+		mail, err = arrival.Content()
+	} else {
+		mail, err = l.opts.Log.Content(l.storeCtx, m)
+	}
 	for d.permit != nil {
-		if err == nil && !time.Now().Before(m.ExpiresAt) {
-			err = errors.New("the message expired while the attempt was being stored")
+		if err == nil {
+			err = l.begin(m, d)
 		}
 		before := m
 		if err != nil {
@@ -34,6 +42,19 @@ func (l *Loop) deliver(m *deliverylog.Message, d decision) {
 			}
 		}
 	}
+}
+
+// begin makes the last checks before a call, which a slow commit or a frozen process
+// may have left long behind its decision.
+func (l *Loop) begin(m *deliverylog.Message, d decision) error {
+	now := time.Now()
+	switch node, seated := l.cluster.mayCall(now); {
+	case !now.Before(m.ExpiresAt):
+		return errors.New("the message expired while the attempt was being stored")
+	case !seated || node != m.Attempts[len(m.Attempts)-1].Node || !d.permit.Begin(now):
+		return errStale
+	}
+	return nil
 }
 
 // notCalled ends an attempt for a fault of ours, which the guard never hears of.
@@ -105,7 +126,7 @@ func used(result providers.Result, to []email.Recipient) (n int) {
 // to the verdict until the log takes it, or a stop runs out of time.
 func (l *Loop) conclude(m *deliverylog.Message, end deliverylog.End) (*deliverylog.Message, decision) {
 	after, d, err := l.change(l.storeCtx, m, end, true)
-	if err == nil {
+	if settled(err) {
 		return after, d
 	}
 	if l.unstored.Add(1) == 1 {
@@ -114,12 +135,17 @@ func (l *Loop) conclude(m *deliverylog.Message, end deliverylog.End) (*deliveryl
 	defer l.dispatcher.alarm.ring()
 	defer l.unstored.Add(-1)
 	for sleep(l.storeCtx, storePause) {
-		_, _, err = l.change(l.storeCtx, m, end, false)
-		// The attempt has ended already if a write that reported failure was stored.
-		if _, ended := errors.AsType[*deliverylog.IllegalError](err); err == nil || ended || errors.Is(err, deliverylog.ErrNotFound) {
+		if _, _, err = l.change(l.storeCtx, m, end, false); settled(err) {
 			return nil, decision{}
 		}
 	}
 	l.lost.Store(true)
 	return nil, decision{}
+}
+
+// settled reports whether a step was stored or is no longer needed: another node or a
+// write that reported failure has come first, or the message is gone.
+func settled(err error) bool {
+	_, overtaken := errors.AsType[*deliverylog.IllegalError](err)
+	return err == nil || overtaken || errors.Is(err, deliverylog.ErrNotFound)
 }

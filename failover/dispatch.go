@@ -20,6 +20,8 @@ type dispatcher struct {
 
 	mu   sync.Mutex
 	news map[deliverylog.Lane]time.Time // the earliest due time filed since the last pass
+	// busyFrom is when the first message in any lane is due, or zero if there is none.
+	busyFrom time.Time
 }
 
 type lane struct {
@@ -39,15 +41,39 @@ type claim struct {
 }
 
 func newDispatcher(l *Loop) *dispatcher {
-	return &dispatcher{loop: l, alarm: newAlarm(), lanes: map[deliverylog.Lane]*lane{}, news: map[deliverylog.Lane]time.Time{}}
+	return &dispatcher{
+		loop: l, alarm: newAlarm(), lanes: map[deliverylog.Lane]*lane{}, news: map[deliverylog.Lane]time.Time{},
+		busyFrom: time.Unix(0, 0), // until the first pass
+	}
 }
 
 // filed tells the dispatcher that a lane has a message due at some time.
 func (d *dispatcher) filed(name deliverylog.Lane, due time.Time) {
 	d.mu.Lock()
-	d.news[name] = earlier(d.news[name], due)
+	d.news[name], d.busyFrom = earlier(d.news[name], due), earlier(d.busyFrom, due)
 	d.mu.Unlock()
 	d.alarm.set(due)
+}
+
+// idle reports whether no mail is due, so that a new message would overtake none.
+func (d *dispatcher) idle(now time.Time) bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.busyFrom.IsZero() || d.busyFrom.After(now)
+}
+
+func (d *dispatcher) noteBusy() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.busyFrom = time.Time{}
+	for _, due := range d.news {
+		d.busyFrom = earlier(d.busyFrom, due)
+	}
+	for _, ln := range d.lanes {
+		if d.busyFrom = earlier(d.busyFrom, ln.next); len(ln.due) > 0 {
+			d.busyFrom = earlier(d.busyFrom, ln.due[0].DueAt)
+		}
+	}
 }
 
 // pass takes permits for as much as can go, stores those attempts in one commit,
@@ -57,25 +83,30 @@ func (d *dispatcher) pass(ctx context.Context) (time.Time, error) {
 		return time.Time{}, err
 	}
 	claims, next := d.plan(time.Now())
-	if len(claims) == 0 {
+	if d.noteBusy(); len(claims) == 0 {
 		return next, nil
 	}
 	changes := make([]*deliverylog.Change, len(claims))
 	for i, c := range claims {
 		changes[i] = c.change
+		d.loop.inHand.hold(c.change.After.ID) // open for as long as the dispatcher runs
 	}
 	stored, err := d.loop.commit(ctx, changes...)
 	for i, c := range claims {
-		if err == nil && stored[i] {
-			if c.permit != nil {
-				d.loop.calls.Go(func() { d.loop.deliver(c.change.After, c.decision) })
-			}
+		m, taken := c.change.After, err == nil && stored[i]
+		if taken && c.permit != nil {
+			go d.loop.deliver(m, c.decision, nil)
 			continue
 		}
-		d.loop.abandon(c.decision)
-		// What was read from this lane is out of date.
-		before := c.change.Before
-		*d.lanes[before.Lane] = lane{next: before.DueAt}
+		if d.loop.inHand.release(m.ID); !taken {
+			d.loop.abandon(c.decision)
+			// What was read from this lane is out of date.
+			before := c.change.Before
+			*d.lanes[before.Lane] = lane{next: before.DueAt}
+		}
+	}
+	if err == nil && slices.ContainsFunc(changes, func(c *deliverylog.Change) bool { return c.Overruled }) {
+		err = d.loop.cluster.catchUp(ctx)
 	}
 	return time.Now(), err
 }
@@ -95,7 +126,7 @@ func (d *dispatcher) refill(ctx context.Context) error {
 	now := time.Now()
 	for name, ln := range d.lanes {
 		if ln.hungry(now) {
-			batch, err := d.loop.opts.Log.Queue().Due(ctx, name, now, batchSize)
+			batch, err := d.read(ctx, name, now)
 			if err != nil {
 				return err
 			}
@@ -104,6 +135,18 @@ func (d *dispatcher) refill(ctx context.Context) error {
 	}
 	maps.DeleteFunc(d.lanes, func(_ deliverylog.Lane, ln *lane) bool { return len(ln.due) == 0 && ln.next.IsZero() })
 	return nil
+}
+
+// read takes this node's share of a lane or, if that has nothing due, a few of the
+// others', whose nodes may be dead or held back.
+func (d *dispatcher) read(ctx context.Context, name deliverylog.Lane, now time.Time) (deliverylog.Batch, error) {
+	const fewOfOthers = 16
+	queue := d.loop.opts.Log.Queue()
+	batch, err := queue.For(d.loop.cluster.share()).Due(ctx, name, now, batchSize)
+	if err != nil || len(batch.Messages) > 0 || batch.Next.IsZero() || batch.Next.After(now) {
+		return batch, err
+	}
+	return queue.Due(ctx, name, now, fewOfOthers)
 }
 
 func (ln *lane) hungry(now time.Time) bool {

@@ -2,7 +2,6 @@ package failover
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"sync"
 	"time"
@@ -101,7 +100,7 @@ func (k *lookupLoop) pass(ctx context.Context) (time.Time, error) {
 	k.mu.Unlock()
 
 	now := time.Now()
-	batch, err := k.loop.opts.Log.Queue().Lookups(ctx, k.outcome, now, maxLookups)
+	batch, err := k.loop.opts.Log.Queue().For(k.loop.cluster.share()).Lookups(ctx, k.outcome, now, maxLookups)
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	for _, m := range batch.Messages {
@@ -114,7 +113,7 @@ func (k *lookupLoop) pass(ctx context.Context) (time.Time, error) {
 		}
 	}
 	if !batch.Next.After(now) {
-		return time.Time{}, err // all are busy, and the first to finish rings
+		return time.Time{}, err // all are busy or other nodes', and the first to finish or a survey rings
 	}
 	return batch.Next, err
 }
@@ -135,7 +134,7 @@ func (k *lookupLoop) lookUp(ctx context.Context, m *deliverylog.Message, a *deli
 		return // it is still due after a restart
 	}
 	after, _, err := k.loop.change(ctx, m, step, false)
-	if _, overtaken := errors.AsType[*deliverylog.IllegalError](err); err != nil && !overtaken && !errors.Is(err, deliverylog.ErrNotFound) {
+	if !settled(err) {
 		k.loop.opts.Logger.Error("cannot store a look-up", "attempt_id", a.ID(), "error", err)
 		sleep(ctx, lookupTimeout)
 	}

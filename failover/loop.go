@@ -9,6 +9,7 @@ package failover
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"math/rand/v2"
 	"sync"
@@ -47,6 +48,7 @@ type Options struct {
 	Observer Observer
 
 	jitter guard.Jitter // tests make it repeatable
+	deaf   bool         // to notifications, whose socket would keep fake time from passing
 }
 
 // Observer is told what a Loop does. Its methods must be quick, are called from
@@ -68,7 +70,9 @@ type Loop struct {
 	guards      map[string]*guard.Guard
 	configError atomic.Pointer[error]
 
+	cluster    *cluster
 	dispatcher *dispatcher
+	orphans    *alarm
 	expiry     *alarm
 	lookups    []*lookupLoop
 	strays     *alarm
@@ -77,7 +81,7 @@ type Loop struct {
 	backlog    backlog
 	waiters    waiters
 
-	calls sync.WaitGroup
+	inHand inHand
 	// unstored counts verdicts that the log has refused. While there are any, no
 	// call starts: it would only make another.
 	unstored atomic.Int32
@@ -88,16 +92,15 @@ type Loop struct {
 	stopCalls, stopStores context.CancelCauseFunc
 }
 
-// New prepares a loop, and settles the attempts that a crash left in flight. It
-// takes submissions at once, and sends nothing before Run.
+// New prepares a loop. It takes submissions at once, and sends nothing before Run.
 func New(ctx context.Context, opts Options) (*Loop, error) {
 	if opts.jitter == nil {
 		opts.jitter = rand.N[time.Duration]
 	}
-	l := &Loop{opts: opts, guards: map[string]*guard.Guard{}, expiry: newAlarm(), strays: newAlarm()}
+	l := &Loop{opts: opts, guards: map[string]*guard.Guard{}, expiry: newAlarm(), strays: newAlarm(), orphans: newAlarm()}
 	l.callCtx, l.stopCalls = context.WithCancelCause(context.WithoutCancel(ctx))
 	l.storeCtx, l.stopStores = context.WithCancelCause(context.WithoutCancel(ctx))
-	l.dispatcher = newDispatcher(l)
+	l.cluster, l.dispatcher = newCluster(l), newDispatcher(l)
 	l.lookups = newLookupLoops(l)
 	l.pruner = &pruner{loop: l, alarm: newAlarm()}
 	l.silence = &silenceWatch{loop: l, alarm: newAlarm(), swept: map[string]bool{}}
@@ -105,7 +108,10 @@ func New(ctx context.Context, opts Options) (*Loop, error) {
 	if err := l.Reload(ctx, opts.Config); err != nil {
 		return nil, err
 	}
-	if err := l.recover(ctx); err != nil {
+	if err := l.restore(ctx); err != nil {
+		return nil, fmt.Errorf("restore from a backup: %w", err)
+	}
+	if _, err := l.survey(ctx); err != nil {
 		return nil, err
 	}
 	return l, nil
@@ -114,7 +120,12 @@ func New(ctx context.Context, opts Options) (*Loop, error) {
 // Run delivers mail until ctx ends. It then starts no more calls, gives those in
 // flight the configured shutdown timeout, and stores their verdicts.
 func (l *Loop) Run(ctx context.Context) error {
-	var loops sync.WaitGroup
+	var loops, beating sync.WaitGroup
+	if l.cluster.shared {
+		// A node that drains must not pass for dead.
+		beating.Go(func() { l.cluster.run(l.storeCtx) })
+	}
+	loops.Go(func() { l.repeat(ctx, "recover", l.orphans, l.recover) })
 	loops.Go(func() { l.repeat(ctx, "dispatch", l.dispatcher.alarm, l.dispatcher.pass) })
 	loops.Go(func() { l.repeat(ctx, "expire", l.expiry, l.expire) })
 	loops.Go(func() { l.repeat(ctx, "match events", l.strays, l.claimStrays) })
@@ -133,11 +144,12 @@ func (l *Loop) Run(ctx context.Context) error {
 	cutCalls := time.AfterFunc(timeout, func() { l.stopCalls(errShutdown) })
 	cutStores := time.AfterFunc(timeout+verdictGrace, func() { l.stopStores(errShutdown) })
 	loops.Wait()
-	l.calls.Wait()
+	l.inHand.close()
 	cutCalls.Stop()
 	cutStores.Stop()
 	l.stopCalls(errShutdown)
 	l.stopStores(errShutdown)
+	beating.Wait()
 
 	l.policy.Load().closeExcept(nil)
 	if l.lost.Load() {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/mailover/mailover/config"
+	"github.com/mailover/mailover/deliverylog"
 	"github.com/mailover/mailover/failover/internal/guard"
 	"github.com/mailover/mailover/providers"
 )
@@ -85,15 +86,18 @@ func (l *Loop) Reload(ctx context.Context, cfg *config.Config) error {
 func (l *Loop) prepare(ctx context.Context, settings config.Provider, old *provider) (p *provider, err error) {
 	p = &provider{Provider: settings, guard: l.guards[settings.Name]}
 	history := l.opts.Log.Providers()
-	if p.guard == nil {
-		state, err := history.State(ctx, p.Name)
-		if err != nil {
+	var state deliverylog.ProviderState
+	if p.guard == nil || len(p.Limits) > 0 {
+		if state, err = history.State(ctx, p.Name, time.Now()); err != nil {
 			return nil, err
 		}
+	}
+	if p.guard == nil {
 		p.guard = guard.New(state, l.opts.jitter)
+		p.guard.SetShare(l.cluster.share())
 	}
 	for _, limit := range p.Limits {
-		loaded, err := guard.LoadLimit(ctx, history, p.Name, limit, time.Now())
+		loaded, err := guard.LoadLimit(ctx, history, p.Name, state, limit, time.Now())
 		if err != nil {
 			return nil, err
 		}

@@ -2,44 +2,30 @@ package failover
 
 import (
 	"context"
-	"fmt"
+	"slices"
 	"time"
 
 	"github.com/mailover/mailover/deliverylog"
 	"github.com/mailover/mailover/providers"
 )
 
-// recover picks up where the last process left off. A call that it had in flight
-// may or may not have been taken, so each ends as unknown and follows that policy.
-func (l *Loop) recover(ctx context.Context) error {
-	if err := l.restore(ctx); err != nil {
-		return fmt.Errorf("restore from a backup: %w", err)
+// recover ends the calls that nobody will finish: those of the last process, of a dead
+// node, or of a claim whose commit seemed to fail. Each may or may not have been taken,
+// so it ends as unknown and follows that policy.
+func (l *Loop) recover(ctx context.Context) (time.Time, error) {
+	messages, err := l.opts.Log.Queue().Orphans(ctx, l.cluster.seat.Load().node, l.inHand.has, batchSize)
+	if err != nil || len(messages) == 0 {
+		return time.Time{}, err
 	}
-	queue := l.opts.Log.Queue()
-	for {
-		messages, err := queue.Sending(ctx, batchSize)
-		if err == nil {
-			err = l.changeAll(ctx, messages, l.interrupted)
-		}
-		if err != nil {
-			return fmt.Errorf("recover calls in flight: %w", err)
-		}
-		if len(messages) == 0 {
-			break
-		}
-		l.opts.Logger.Warn("recovered calls that were in flight at the last stop", "count", len(messages))
-	}
-
-	counts, err := queue.CountByClient(ctx)
+	changes, err := l.planAll(messages, l.interrupted)
 	if err != nil {
-		return err
+		return time.Time{}, err
 	}
-	l.backlog.reset(counts)
-	lanes, err := queue.Lanes(ctx)
-	for name, due := range lanes {
-		l.dispatcher.filed(name, due)
+	stored, err := l.commit(ctx, changes...)
+	if n := len(slices.DeleteFunc(stored, func(stored bool) bool { return !stored })); n > 0 {
+		l.opts.Logger.Warn("recovered calls that were in flight at the last stop", "count", n)
 	}
-	return err
+	return time.Now(), err
 }
 
 func (l *Loop) interrupted(m *deliverylog.Message) deliverylog.Step {

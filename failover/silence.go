@@ -50,6 +50,8 @@ func (w *silenceWatch) mark(ctx context.Context, p *provider, since, now time.Ti
 		n = p.notice(deliverylog.ProviderUnconfirmed, now,
 			fmt.Sprintf("it has accepted mail since %s and reported none delivered", since.UTC().Format(time.RFC3339)))
 	}
+	w.loop.admin.Lock() // or a survey from before the write could undo it
+	defer w.loop.admin.Unlock()
 	if err := w.loop.opts.Log.Providers().SetUnconfirmed(ctx, p.Name, since, n); err != nil {
 		return err
 	}

@@ -68,17 +68,20 @@ func (l *Loop) submit(ctx context.Context, submissions []deliverylog.Submission,
 	}
 
 	var stored []bool
+	decisions := make([]decision, len(admitted))
 	if err == nil && len(admitted) > 0 {
+		for j, c := range admitted {
+			if decisions[j] = l.claim(c); c.Claim == nil {
+				break // the rest wait behind it
+			}
+		}
 		stored, err = l.opts.Log.Insert(ctx, admitted, together)
+		l.suspect(err)
 	}
 	for j, c := range admitted {
 		taken := err == nil && stored[j]
-		if !taken || c.After.Status.Ended() {
-			l.backlog.release(c.After.Client)
-		}
-		if taken {
+		if l.arrive(c, decisions[j], taken); taken {
 			receipts[places[j]].Message = c.After
-			l.announce(c)
 		}
 	}
 	for i, r := range receipts {
@@ -87,6 +90,38 @@ func (l *Loop) submit(ctx context.Context, submissions []deliverylog.Submission,
 		}
 	}
 	return receipts
+}
+
+// claim gives a new message its first attempt, to be stored with it, if it can go at
+// once and overtakes no other. That is nearly always, and saves a write and two reads.
+func (l *Loop) claim(c *deliverylog.Change) decision {
+	m, now := c.After, time.Now()
+	if m.Status != deliverylog.Queued || !l.dispatcher.idle(now) || !l.inHand.hold(m.ID) {
+		return decision{}
+	}
+	claim := m.Change(now)
+	d, err := l.advance(claim, now, true)
+	if err != nil || d.permit == nil {
+		l.inHand.release(m.ID)
+		return decision{}
+	}
+	c.Claim = claim
+	return d
+}
+
+// arrive follows up the commit of a new message.
+func (l *Loop) arrive(c *deliverylog.Change, d decision, stored bool) {
+	if l.backlog.arrive(c.After, stored); stored {
+		l.announce(c)
+	}
+	switch {
+	case stored && c.Claim != nil:
+		l.committed([]*deliverylog.Change{c.Claim}, []bool{true})
+		go l.deliver(c.Claim.After, d, c)
+	case d.permit != nil:
+		l.abandon(d)
+		l.inHand.release(c.After.ID)
+	}
 }
 
 // admit checks that a message fits some provider, and reserves room for it.

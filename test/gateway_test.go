@@ -8,6 +8,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/mailover/mailover/internal/dbtest"
 	"github.com/mailover/mailover/internal/sandbox"
 )
 
@@ -44,6 +45,9 @@ func newGateway(t *testing.T, standIns ...string) *gateway {
 		key: adminKey, http: &http.Client{Timeout: patience, Transport: &http.Transport{}},
 	}
 	g.env["MAILOVER_API_KEY"] = adminKey
+	if dbtest.OnPostgres() {
+		g.env[databaseVariable] = dbtest.Postgres(t)
+	}
 	t.Cleanup(func() {
 		g.http.CloseIdleConnections()
 		must(t, box.Close())

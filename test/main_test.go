@@ -17,6 +17,8 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/mailover/mailover/internal/dbtest"
 )
 
 // patience is how long anything may take on a busy machine.
@@ -37,7 +39,7 @@ func TestMain(m *testing.M) {
 	if out, err := build.CombinedOutput(); err != nil {
 		fmt.Fprintf(os.Stderr, "build mailover: %v\n%s", err, out)
 	} else {
-		code = m.Run()
+		code = dbtest.Main(m)
 	}
 	_ = os.RemoveAll(dir)
 	os.Exit(code)

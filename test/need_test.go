@@ -5,6 +5,8 @@ import (
 	"os/exec"
 	"strings"
 	"testing"
+
+	"github.com/mailover/mailover/internal/dbtest"
 )
 
 // need skips the test unless each thing is there: a program on the PATH or, if
@@ -17,16 +19,7 @@ func need(t *testing.T, things ...string) {
 			_, err = os.Stat(thing)
 		}
 		if err != nil {
-			lack(t, thing)
+			dbtest.Lack(t, thing)
 		}
 	}
-}
-
-// lack skips the test for want of something, or fails it if all tests must run.
-func lack(t *testing.T, what string) {
-	t.Helper()
-	if os.Getenv("MAILOVER_TEST_ALL") == "1" {
-		t.Fatalf("needs %s", what)
-	}
-	t.Skipf("needs %s", what)
 }

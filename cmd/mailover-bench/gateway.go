@@ -10,6 +10,7 @@ import (
 	"regexp"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"time"
 )
 
@@ -80,8 +81,11 @@ func (g *gateway) follow(log io.Reader, ready chan<- struct{}) {
 	_, _ = io.Copy(io.Discard, log) // past a line too long to scan
 }
 
-// kill sends SIGKILL and waits. It is an error if the gateway had already exited.
-func (g *gateway) kill() error {
+func (g *gateway) kill() error { return g.end(syscall.SIGKILL) }
+func (g *gateway) stop() error { return g.end(syscall.SIGTERM) }
+
+// end sends a signal and waits. It is an error if the gateway had already exited.
+func (g *gateway) end(signal syscall.Signal) error {
 	cmd := g.cmd
 	if cmd == nil {
 		return nil
@@ -92,7 +96,7 @@ func (g *gateway) kill() error {
 		return fmt.Errorf("the gateway stopped by itself (%s): %s", cmd.ProcessState, strings.Join(g.lastLines, "\n"))
 	default:
 	}
-	err := cmd.Process.Kill()
+	err := cmd.Process.Signal(signal)
 	<-g.exited
 	return err
 }

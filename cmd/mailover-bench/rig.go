@@ -67,6 +67,8 @@ type setup struct {
 	eventSettings []string
 	// dataDir, if set, holds the database.
 	dataDir string
+	// database, if set, is a URL to use instead.
+	database string
 }
 
 func (s setup) yaml(box *sandbox.Sandbox, dir string) string {
@@ -81,7 +83,7 @@ func (s setup) yaml(box *sandbox.Sandbox, dir string) string {
 		}
 	}
 	return fmt.Sprintf("listen: 127.0.0.1:0\ndatabase: %q\nclients:\n  drill: {key: %s, scopes: [admin]}\npriority: [%s]\n%s",
-		filepath.Join(cmp.Or(s.dataDir, dir), "mailover.db"), clientKey, strings.Join(s.providers, ", "), providers)
+		cmp.Or(s.database, filepath.Join(cmp.Or(s.dataDir, dir), "mailover.db")), clientKey, strings.Join(s.providers, ", "), providers)
 }
 
 // rig is a stage with a gateway before it.

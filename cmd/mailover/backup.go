@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -22,8 +23,9 @@ func (p *process) backupCommand() *cobra.Command {
 		Short: "Copy the database, whether or not the gateway is running",
 		Long: `Write a consistent, checked copy of the database that serve would use.
 
-To restore it, stop the gateway, remove the database with its -wal and -shm
-files, and put the copy in its place.`,
+The copy is a SQLite file. To restore it, stop the gateway, remove the database
+with its -wal and -shm files, and put the copy in its place; or give the copy
+to mailover migrate, for PostgreSQL.`,
 		Example: `  mailover backup --config /etc/mailover.yaml /var/backups/mailover-$(date +%F).db`,
 		Args:    takes(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -34,7 +36,7 @@ files, and put the copy in its place.`,
 			if err != nil {
 				return err
 			}
-			if _, err := os.Stat(database); errors.Is(err, fs.ErrNotExist) {
+			if _, err := os.Stat(database); errors.Is(err, fs.ErrNotExist) && !strings.Contains(database, "://") {
 				return fmt.Errorf("there is no database at %s; give the --config, --sandbox or MAILOVER_DATABASE that serve has", database)
 			}
 			// An interrupted backup removes what it has written.
@@ -46,7 +48,7 @@ files, and put the copy in its place.`,
 			case err != nil:
 				return err
 			}
-			printLine(p.stdout, "Copied %s to %s, and checked the copy.", database, args[0])
+			printLine(p.stdout, "Copied %s to %s, and checked the copy.", deliverylog.DatabaseName(database), args[0])
 			return nil
 		},
 	}

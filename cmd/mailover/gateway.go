@@ -78,7 +78,7 @@ func (g *gateway) open(ctx context.Context) (err error) {
 	}
 	g.server = api.New(options)
 
-	g.logger.With("url", g.url()).With(g.ports.others()...).Info("listening", "database", g.started.Database,
+	g.logger.With("url", g.url()).With(g.ports.others()...).Info("listening", "database", deliverylog.DatabaseName(g.started.Database),
 		"priority", g.started.Priority.String(), "config", sourceOf(g.started), "version", buildVersion())
 	return nil
 }
@@ -109,7 +109,7 @@ func (g *gateway) run(ctx context.Context) error {
 	}
 	parts.Go(func() error {
 		webhook.New(webhook.Options{
-			Log: g.log, Logger: g.logger, Version: buildVersion(),
+			Log: g.log, Logger: g.logger, Version: buildVersion(), Owns: g.loop.Owns,
 			Webhooks: func() []config.Webhook { return g.loop.Config().Webhooks },
 		}).Run(ctx)
 		return nil

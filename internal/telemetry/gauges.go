@@ -52,6 +52,7 @@ func newLoopGauges(loop *failover.Loop) *gauges {
 	g := &gauges{}
 	var (
 		depth        = g.add("queue_depth", "Messages that are waiting.")
+		nodes        = g.add("nodes", "Live nodes that share the database, this one included.")
 		configBroken = g.add("config_broken", "1 if the configuration file cannot be used and an older one is in force.")
 		inFlight     = g.add("provider_calls_in_flight", "Calls being made now.", "provider")
 		workingLimit = g.add("provider_working_limit", "Calls allowed at once now, up to the provider's concurrency.", "provider")
@@ -63,6 +64,7 @@ func newLoopGauges(loop *failover.Loop) *gauges {
 	)
 	g.collect = func(set setFunc) {
 		set(depth, float64(loop.Queued()))
+		set(nodes, float64(loop.Nodes()))
 		set(configBroken, oneIf(loop.ConfigError() != nil))
 		for _, p := range loop.Providers() {
 			set(inFlight, float64(p.InFlight), p.Name)

@@ -46,6 +46,9 @@ func (s *Sender) trim(ctx context.Context, earlier map[string]bool) (strangers m
 	}
 	strangers = map[string]bool{}
 	for url, pending := range counts {
+		if !s.opts.Owns(url) {
+			continue
+		}
 		_, known := s.configured(url)
 		if strangers[url] = !known; !known && earlier[url] {
 			err = s.giveUp(ctx, url, pending, "the receiver is no longer configured")

@@ -90,7 +90,7 @@ func (r *rig) open() {
 		return urls
 	})
 	logger := slog.New(slog.NewTextHandler(r, &slog.HandlerOptions{Level: slog.LevelDebug}))
-	r.log, r.sender = log, New(Options{Log: log, Logger: logger, Webhooks: webhooks, Version: "1.2.3"})
+	r.log, r.sender = log, New(Options{Log: log, Logger: logger, Webhooks: webhooks, Owns: func(string) bool { return true }, Version: "1.2.3"})
 	// Nothing may depend on these, unless a test says so.
 	r.sender.checkEvery, r.sender.bounds.every = time.Hour, time.Hour
 	r.sender.newTransport = func() *http.Transport {

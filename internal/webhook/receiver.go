@@ -59,7 +59,7 @@ func (s *Sender) newReceiver(cfg config.Webhook) *receiver {
 	}
 }
 
-// run returns when ctx ends or the receiver leaves the configuration.
+// run returns when ctx ends or the receiver leaves the configuration or this node.
 func (r *receiver) run(ctx context.Context) {
 	defer r.stopped.Store(true)
 	tries, cut := context.WithCancel(context.WithoutCancel(ctx))
@@ -89,14 +89,14 @@ func (r *receiver) run(ctx context.Context) {
 	}
 }
 
-// follow takes up the settings in force, and reports whether there are any.
+// follow takes up the settings in force, and reports whether the receiver is still ours.
 func (r *receiver) follow() bool {
 	cfg, ok := r.configured(r.cfg.URL)
 	if ok && (cfg.Secret != r.cfg.Secret || !slices.Equal(cfg.Types, r.cfg.Types)) {
 		r.cfg = cfg
 		r.health.reset()
 	}
-	return ok
+	return ok && r.opts.Owns(r.cfg.URL)
 }
 
 // advance starts as many tries as the receiver's health allows.

@@ -24,7 +24,9 @@ type Options struct {
 	Logger *slog.Logger
 	// Webhooks returns the receivers in force. It is called often, from many goroutines.
 	Webhooks func() []config.Webhook
-	Version  string
+	// Owns reports whether a URL falls to this node, so that one node posts to each.
+	Owns    func(url string) bool
+	Version string
 }
 
 // Sender empties the outbox.
@@ -32,7 +34,7 @@ type Sender struct {
 	opts   Options
 	outbox deliverylog.Outbox
 	bounds bounds
-	// checkEvery is how soon a reload is noticed while no webhook is added.
+	// checkEvery is how soon a reload, or another node's webhook, is noticed.
 	checkEvery   time.Duration
 	newTransport func() *http.Transport
 }
@@ -40,7 +42,7 @@ type Sender struct {
 // New returns a sender. It starts nothing.
 func New(opts Options) *Sender {
 	return &Sender{
-		opts: opts, outbox: opts.Log.Outbox(), checkEvery: time.Second, newTransport: newTransport,
+		opts: opts, outbox: opts.Log.Outbox(), checkEvery: 500 * time.Millisecond, newTransport: newTransport,
 		bounds: bounds{every: 5 * time.Second, pending: 100_000, ended: 100_000, age: 7 * 24 * time.Hour},
 	}
 }
@@ -71,7 +73,7 @@ func (s *Sender) Run(ctx context.Context) {
 			}
 		}
 		for _, cfg := range s.opts.Webhooks() {
-			if receivers[cfg.URL] == nil {
+			if receivers[cfg.URL] == nil && s.opts.Owns(cfg.URL) {
 				r := s.newReceiver(cfg)
 				receivers[cfg.URL] = r
 				running.Go(func() { r.run(ctx) })

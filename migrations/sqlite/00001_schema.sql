@@ -100,6 +100,7 @@ CREATE TABLE attempts (
     provider            TEXT NOT NULL,
     skipped             TEXT,             -- JSON
     started_at          INTEGER NOT NULL,
+    node                INTEGER NOT NULL, -- that made the call; 0 outside a cluster
 
     ended_at            INTEGER,
     outcome             TEXT NOT NULL,    -- empty while the call is in flight
@@ -130,7 +131,6 @@ CREATE INDEX attempts_to_look_up ON attempts (outcome, lookup_at) WHERE lookup_a
 -- touching the log, however long that grows.
 CREATE TABLE queue (
     message_id TEXT NOT NULL PRIMARY KEY,
-    client     TEXT NOT NULL,
     lane       TEXT NOT NULL,
     due_at     INTEGER NOT NULL,
     ready_at   INTEGER NOT NULL,
@@ -143,8 +143,10 @@ CREATE INDEX queue_by_expiry ON queue (expires_at);
 
 -- Running totals, written in the transaction of each change.
 CREATE TABLE message_totals (
-    status   TEXT NOT NULL PRIMARY KEY,
-    messages INTEGER NOT NULL
+    status   TEXT NOT NULL,
+    client   TEXT NOT NULL,
+    messages INTEGER NOT NULL,
+    PRIMARY KEY (status, client)
 ) STRICT, WITHOUT ROWID;
 
 -- An attempt counts where it ended, once in a bucket of each width.
@@ -157,12 +159,14 @@ CREATE TABLE attempt_totals (
     PRIMARY KEY (width, start, provider, outcome)
 ) STRICT, WITHOUT ROWID;
 
--- What a restart must not forget about a provider.
+-- What a restart must not forget about a provider, and every node must know.
 CREATE TABLE providers (
     name              TEXT NOT NULL PRIMARY KEY,
     paused            INTEGER NOT NULL DEFAULT 0,
     rest_until        INTEGER,
-    unconfirmed_since INTEGER
+    unconfirmed_since INTEGER,
+    delivered_at      INTEGER,                   -- these two are kept only in a cluster
+    called            INTEGER NOT NULL DEFAULT 0 -- recipients of all calls ever
 ) STRICT, WITHOUT ROWID;
 
 -- Recipients that a provider took or may have taken, for each day in UTC.
@@ -176,7 +180,7 @@ CREATE TABLE usage (
 -- Events that name a provider's id which no attempt has, kept briefly in case the
 -- call that will learn it is still in flight.
 CREATE TABLE stray_events (
-    id                  INTEGER PRIMARY KEY,
+    id                  TEXT NOT NULL PRIMARY KEY,
     provider            TEXT NOT NULL,
     provider_message_id TEXT NOT NULL,
     event               TEXT NOT NULL, -- JSON
@@ -218,7 +222,7 @@ CREATE TABLE outbox (
 CREATE INDEX outbox_by_status ON outbox (status, id);
 CREATE INDEX outbox_by_type ON outbox (type, id);
 CREATE INDEX outbox_by_due ON outbox (url, due_at, id) WHERE due_at IS NOT NULL;
-CREATE INDEX outbox_by_expiry ON outbox (url, type LIKE 'provider.%', expires_at) WHERE due_at IS NOT NULL;
+CREATE INDEX outbox_by_expiry ON outbox (url, (type LIKE 'provider.%'), expires_at) WHERE due_at IS NOT NULL;
 
 -- One row in a backup, until a gateway has started on it. Otherwise none.
 CREATE TABLE backup (
@@ -226,8 +230,15 @@ CREATE TABLE backup (
     taken_at INTEGER NOT NULL
 ) STRICT;
 
--- One row, rewritten to learn whether a disk that failed takes writes again.
-CREATE TABLE health (
-    id         INTEGER NOT NULL PRIMARY KEY,
-    checked_at INTEGER NOT NULL
+-- The nodes of a cluster. One that is not here is dead, whatever it believes.
+CREATE TABLE nodes (
+    id       INTEGER NOT NULL PRIMARY KEY, -- rises in order of joining
+    seen_at  INTEGER NOT NULL,             -- by the database's clock
+    room_for INTEGER NOT NULL              -- the last node that this one has left its slots to
+) STRICT;
+
+-- Each process marks its latest commit, to learn the fate of one whose reply was lost.
+CREATE TABLE commits (
+    writer INTEGER NOT NULL PRIMARY KEY,
+    mark   INTEGER NOT NULL -- Unix nanoseconds
 ) STRICT;

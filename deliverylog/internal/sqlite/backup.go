@@ -9,6 +9,8 @@ import (
 	"os"
 	"path/filepath"
 	"time"
+
+	"github.com/mailover/mailover/deliverylog/internal/engine"
 )
 
 const (
@@ -28,9 +30,30 @@ func Backup(ctx context.Context, path, to string, overwrite bool) error {
 	if err == nil {
 		path, err = filepath.Abs(path)
 	}
-	if err == nil {
-		to, err = filepath.Abs(to)
+	if err != nil {
+		return err
 	}
+	return writeBackup(ctx, path, to, overwrite, func(draft string) error {
+		return with(path, func(db *sql.DB) error {
+			_, err := db.ExecContext(ctx, `VACUUM INTO ?`, draft)
+			return err
+		})
+	})
+}
+
+// BackupFrom is Backup for a log on another engine, which fill copies into a new file.
+func BackupFrom(ctx context.Context, to string, overwrite bool, fill func(engine.Database) error) error {
+	return writeBackup(ctx, "", to, overwrite, func(draft string) error {
+		d, err := Open(ctx, draft)
+		if err != nil {
+			return err
+		}
+		return errors.Join(fill(d), d.Close(), os.Remove(draft+lockSuffix))
+	})
+}
+
+func writeBackup(ctx context.Context, path, to string, overwrite bool, fill func(draft string) error) error {
+	to, err := filepath.Abs(to)
 	if err == nil {
 		err = checkTarget(path, to, overwrite)
 	}
@@ -48,7 +71,11 @@ func Backup(ctx context.Context, path, to string, overwrite bool) error {
 	}
 	defer func() { _ = os.Remove(draft.Name()) }() // gone already, if all went well
 
-	if err := errors.Join(draft.Close(), copyAndMark(ctx, path, draft.Name())); err != nil {
+	takenAt := time.Now()
+	if err := errors.Join(draft.Close(), fill(draft.Name())); err != nil {
+		return err
+	}
+	if err := markAndCheck(ctx, draft.Name(), takenAt); err != nil {
 		return err
 	}
 	if err := checkTarget(path, to, overwrite); err != nil { // a long copy leaves time for change
@@ -85,17 +112,9 @@ func checkTarget(path, to string, overwrite bool) error {
 	return nil
 }
 
-func copyAndMark(ctx context.Context, path, to string) error {
-	takenAt := time.Now()
-	err := with(path, func(db *sql.DB) error {
-		_, err := db.ExecContext(ctx, `VACUUM INTO ?`, to)
-		return err
-	})
-	if err != nil {
-		return err
-	}
+func markAndCheck(ctx context.Context, to string, takenAt time.Time) error {
 	return with(to, func(db *sql.DB) error {
-		if _, err := db.ExecContext(ctx, `REPLACE INTO backup (id, taken_at) VALUES (1, ?)`, takenAt.UnixMilli()); err != nil {
+		if _, err := db.ExecContext(ctx, `PRAGMA journal_mode = DELETE; REPLACE INTO backup (id, taken_at) VALUES (1, ?)`, takenAt.UnixMilli()); err != nil {
 			return fmt.Errorf("mark the copy: %w; the database must be one that Mailover made", err)
 		}
 		var verdict string

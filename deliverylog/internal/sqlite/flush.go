@@ -10,7 +10,7 @@ import (
 // state of a page is left there. Writes wait meanwhile, so it soon gives up on a
 // reader that is in the way, and reports whether it got done.
 func (d *Database) Flush(ctx context.Context) (done bool, err error) {
-	conn, err := d.Writer.Conn(ctx)
+	conn, err := d.writer.Conn(ctx)
 	if err != nil {
 		return false, fmt.Errorf("empty the write-ahead log: %w", err)
 	}

@@ -16,15 +16,8 @@ import (
 	"github.com/gofrs/flock"
 	"github.com/pressly/goose/v3"
 
+	"github.com/mailover/mailover/deliverylog/internal/engine"
 	"github.com/mailover/mailover/migrations"
-)
-
-// SQL that other engines spell differently.
-const (
-	// Begin takes the write lock at once, so that no later statement waits for it.
-	Begin = "BEGIN IMMEDIATE"
-	// InList tests a column against one parameter, a JSON array of strings.
-	InList = "IN (SELECT value FROM json_each(?))"
 )
 
 const (
@@ -48,12 +41,8 @@ var ErrInUse = errors.New("another Mailover is using it; stop that one, or give 
 
 // Database is an open file.
 type Database struct {
-	// Writer has one connection, since SQLite has one write lock.
-	Writer *sql.DB
-	// Reader serves delivery and Searcher serves people, so that a slow search
-	// never holds up mail.
-	Reader   *sql.DB
-	Searcher *sql.DB
+	// writer has one connection, since SQLite has one write lock.
+	writer, reader, searcher *sql.DB
 
 	lock *flock.Flock
 }
@@ -117,23 +106,27 @@ func (d *Database) connect(ctx context.Context, path string) (err error) {
 	if err := checkWAL(path); err != nil {
 		return err
 	}
-	if d.Writer, err = pool(path, writing, 1); err != nil {
+	if d.writer, err = pool(path, writing, 1); err != nil {
 		return err
 	}
-	if _, err := d.Writer.ExecContext(ctx, journalSizeLimit); err != nil {
+	if _, err := d.writer.ExecContext(ctx, journalSizeLimit); err != nil {
 		return fmt.Errorf("%w; it must be a file that Mailover made and this user may write, or a new one", err)
 	}
-	if err := migrate(ctx, d.Writer); err != nil {
+	files, err := migrations.SQLite()
+	if err == nil {
+		err = engine.Migrate(ctx, d.writer, goose.DialectSQLite3, files)
+	}
+	if err != nil {
 		return err
 	}
 	// Only now is it known to be ours: a mistyped path must not change another file's mode.
 	if err := makePrivate(path); err != nil {
 		return err
 	}
-	if d.Reader, err = pool(path, reading, readers); err != nil {
+	if d.reader, err = pool(path, reading, readers); err != nil {
 		return err
 	}
-	d.Searcher, err = pool(path, reading, readers)
+	d.searcher, err = pool(path, reading, readers)
 	return err
 }
 
@@ -163,34 +156,23 @@ func pool(path, options string, size int) (*sql.DB, error) {
 	return db, nil
 }
 
-func migrate(ctx context.Context, db *sql.DB) error {
-	files, err := migrations.SQLite()
-	if err != nil {
-		return err
-	}
-	migrator, err := goose.NewProvider(goose.DialectSQLite3, db, files, goose.WithDisableGlobalRegistry(true))
-	if err != nil {
-		return fmt.Errorf("read migrations: %w", err)
-	}
-	have, known, err := migrator.GetVersions(ctx)
-	if err != nil {
-		return fmt.Errorf("read schema version: %w", err)
-	}
-	if have > known {
-		return fmt.Errorf("its schema is version %d and this Mailover knows only %d; run a newer Mailover", have, known)
-	}
-	if _, err := migrator.Up(ctx); err != nil {
-		return fmt.Errorf("migrate: %w", err)
-	}
-	return nil
+// Shared is false.
+func (*Database) Shared() bool { return false }
+
+// Pools returns the connections that read.
+func (d *Database) Pools() (reader, searcher engine.Pool) {
+	return readPool{d.reader}, readPool{d.searcher}
 }
+
+// Listen returns at once, since no other process writes.
+func (*Database) Listen(context.Context, func()) {}
 
 // Close closes the file and lets another process have it.
 func (d *Database) Close() error {
 	var err error
 	// The writer goes last, because the last connection folds the write-ahead
 	// log into the file.
-	for _, db := range []*sql.DB{d.Searcher, d.Reader, d.Writer} {
+	for _, db := range []*sql.DB{d.searcher, d.reader, d.writer} {
 		if db != nil {
 			err = errors.Join(err, db.Close())
 		}

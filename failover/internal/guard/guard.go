@@ -31,6 +31,7 @@ type Guard struct {
 
 	mu      sync.Mutex
 	rules   Rules
+	share   deliverylog.Share
 	paused  bool
 	circuit circuit
 	rest    rest
@@ -66,7 +67,7 @@ func (g *Guard) Configure(rules Rules, limits []*Limit) {
 		g.silence.accepted = 0 // no event could have been heard for these
 	}
 	g.rules = rules
-	g.slots.resize(rules.Concurrency)
+	g.slots.resize(g.share.Part(rules.Concurrency))
 	for i, limit := range limits {
 		for _, old := range g.limits {
 			if old.Period == limit.Period {
@@ -75,6 +76,32 @@ func (g *Guard) Configure(rules Rules, limits []*Limit) {
 		}
 	}
 	g.limits = limits
+}
+
+// SetShare gives the guard this node's share of the concurrency, and reports whether
+// its calls in flight are within that.
+func (g *Guard) SetShare(share deliverylog.Share) bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.share = share
+	g.slots.resize(share.Part(g.rules.Concurrency))
+	return g.slots.inFlight <= g.slots.most
+}
+
+// Learn takes up what other nodes have stored about the provider.
+func (g *Guard) Learn(state deliverylog.ProviderState, now time.Time) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.paused, g.silence.marked = state.Paused, state.UnconfirmedSince
+	if state.RestUntil.After(g.rest.until) {
+		g.rest.until = state.RestUntil
+	}
+	if state.DeliveredAt.After(g.silence.deliveredAt) {
+		g.silence.deliveredAt, g.silence.accepted = state.DeliveredAt, 0
+	}
+	for _, limit := range g.limits {
+		limit.learn(state, now)
+	}
 }
 
 // Forgive forgets the provider's failures. They say nothing about a new key or

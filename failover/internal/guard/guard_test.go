@@ -24,7 +24,6 @@ type noHistory struct{}
 func (noHistory) Calls(context.Context, string, time.Time) ([]deliverylog.Call, error) {
 	return nil, nil
 }
-func (noHistory) Used(context.Context, string, time.Time) (int, error) { return 0, nil }
 
 func newBench(t *testing.T, limits ...config.Limit) *bench {
 	b := &bench{
@@ -38,7 +37,7 @@ func newBench(t *testing.T, limits ...config.Limit) *bench {
 func (b *bench) configure(concurrency int, limits ...config.Limit) {
 	var loaded []*Limit
 	for _, limit := range limits {
-		l, err := LoadLimit(b.t.Context(), noHistory{}, "p", limit, b.now)
+		l, err := LoadLimit(b.t.Context(), noHistory{}, "p", deliverylog.ProviderState{}, limit, b.now)
 		if err != nil {
 			b.t.Fatal(err)
 		}
@@ -216,11 +215,40 @@ func TestSlidingLimitCountsEveryCallFromItsArrival(t *testing.T) {
 	b.end(b.admit(Ask{Recipients: 4}), providers.Unavailable)
 	b.now = b.now.Add(10 * time.Second)
 	b.admit(Ask{Recipients: 6}).Return(b.now)
-	b.admit(Ask{Recipients: 6})
+	b.admit(Ask{Recipients: 6}).Begin(b.now)
 	b.configure(64, config.Limit{Count: 11, Period: config.Minute})
 	b.refuses(Ask{Recipients: 5}, deliverylog.SkipLimit, 50*time.Second)
 	b.refuses(Ask{Recipients: 3, Bulk: true}, deliverylog.SkipLimit, 10*time.Second+transit)
 	b.admit(Ask{Recipients: 11, Bulk: true})
+}
+
+func TestCallThatIsSlowToBeginCountsFromThen(t *testing.T) {
+	b := newBench(t, config.Limit{Count: 1, Period: config.Second})
+	permit := b.admit(one)
+	b.now = b.now.Add(time.Minute)
+	if b.Check(one, b.now).Reason != deliverylog.SkipLimit || !permit.Begin(b.now) {
+		t.Fatal("a permit that had yet to be used stopped counting, or lapsed")
+	}
+	b.refuses(one, deliverylog.SkipLimit, time.Second+transit)
+
+	b.SetShare(deliverylog.Share{Of: 2})
+	if permit := b.admit(one); permit.Begin(b.now.Add(beginWithin + 1)) {
+		t.Error("a call began after other nodes may have stopped counting it")
+	}
+}
+
+func TestCeilingRisesOnlyAsCallsPass(t *testing.T) {
+	b := newBench(t, config.Limit{Count: 10, Period: config.Minute})
+	b.calls(3, providers.Accepted)
+	b.now = b.now.Add(30 * time.Second)
+	b.Learn(deliverylog.ProviderState{Called: 9}, b.now)
+	permit := b.admit(one)
+	before := permit.Ceiling()
+	b.end(permit, providers.Accepted)
+	b.refuses(one, deliverylog.SkipLimit, 30*time.Second)
+	if after := b.admit(one).Ceiling(); before != 10 || after != 13 {
+		t.Errorf("the ceiling went from %d to %d, want 10 and 13", before, after)
+	}
 }
 
 func TestMonthlyQuotaCountsWhatWasTakenAndResetsInUTC(t *testing.T) {

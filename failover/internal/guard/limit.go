@@ -2,6 +2,7 @@ package guard
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/mailover/mailover/config"
@@ -12,6 +13,9 @@ import (
 // window starts when the call arrives, so ours must not start any sooner.
 const transit = 500 * time.Millisecond
 
+// beginWithin is how long a permit lasts where other nodes count it against a rate.
+const beginWithin = 2 * time.Second
+
 // Limit counts recipients against one of a provider's limits.
 //
 // A sliding limit is a rate, and counts every call, as providers do. A calendar
@@ -19,6 +23,8 @@ const transit = 500 * time.Millisecond
 type Limit struct {
 	config.Limit
 	used int
+	// passed is how much of the provider's Called is known to count no longer.
+	passed int64
 	// entries holds what is counted, in order of expiry as nearly as matters: one
 	// that expires out of turn is merely counted a little longer. There is one for
 	// each call in a sliding limit, so never more than Count that count.
@@ -29,49 +35,92 @@ type entry struct {
 	recipients int
 	expires    time.Time
 	low        bool // a quota that has been reported as nearly spent
+	waiting    bool // a call that has yet to begin
 }
 
 // History is the record of past calls.
 type History interface {
 	Calls(ctx context.Context, provider string, since time.Time) ([]deliverylog.Call, error)
-	Used(ctx context.Context, provider string, since time.Time) (int, error)
 }
 
-// LoadLimit returns a limit that already counts the provider's past calls.
-func LoadLimit(ctx context.Context, history History, provider string, limit config.Limit, now time.Time) (*Limit, error) {
+// LoadLimit returns a limit that already counts the provider's past calls. The state
+// must have been read before.
+func LoadLimit(ctx context.Context, history History, provider string, state deliverylog.ProviderState, limit config.Limit, now time.Time) (*Limit, error) {
 	l := &Limit{Limit: limit}
 	if l.sliding() {
 		calls, err := history.Calls(ctx, provider, now.Add(-l.Period.Duration()-transit))
 		for _, call := range calls {
 			l.charge(call.Recipients, call.StartedAt)
 		}
+		l.passed = state.Called - int64(l.used)
 		return l, err
 	}
-	start, _ := l.calendar(now)
-	used, err := history.Used(ctx, provider, start)
-	l.charge(used, now)
+	l.learn(state, now)
 	l.turnedLow() // if it is, that was reported before the restart
-	return l, err
+	return l, nil
 }
+
+// learn takes up the calls that the log knows of and the limit does not.
+func (l *Limit) learn(state deliverylog.ProviderState, now time.Time) {
+	if l.sliding() {
+		// They were stored by now, so they begin within beginWithin or never.
+		if others := state.Called - l.passed - int64(l.used); others > 0 {
+			l.charge(int(others), now.Add(beginWithin))
+		}
+		return
+	}
+	used := state.UsedThisMonth
+	if l.Period == config.Day {
+		used = state.UsedToday
+	}
+	l.expire(now)
+	l.charge(used-l.used, now)
+	l.passed = state.Called - int64(used)
+}
+
+// ceiling is the most that the provider's Called may come to. It rests only on what has
+// passed, so it is safe however little the limit knows of other nodes' latest calls.
+func (l *Limit) ceiling(ask Ask) int64 { return max(1, l.passed+int64(l.room(ask))) }
+
+// room lets bulk mail that is larger than its share go when nothing else has.
+func (l *Limit) room(ask Ask) int { return max(bulkShare(l.Count, ask), ask.Recipients) }
 
 func (l *Limit) sliding() bool { return l.Period != config.Day && l.Period != config.Month }
 
-// calendar returns the start and end of the day or month that holds now.
-func (l *Limit) calendar(now time.Time) (start, end time.Time) {
+// end returns the end of the day or month that holds now.
+func (l *Limit) end(now time.Time) time.Time {
 	year, month, day := now.UTC().Date()
 	if l.Period == config.Day {
-		start = time.Date(year, month, day, 0, 0, 0, 0, time.UTC)
-		return start, start.AddDate(0, 0, 1)
+		return time.Date(year, month, day+1, 0, 0, 0, 0, time.UTC)
 	}
-	start = time.Date(year, month, 1, 0, 0, 0, 0, time.UTC)
-	return start, start.AddDate(0, 1, 0)
+	return time.Date(year, month+1, 1, 0, 0, 0, 0, time.UTC)
 }
+
+// expiry is when a call that begins now stops counting against a sliding limit.
+func (l *Limit) expiry(now time.Time) time.Time { return now.Add(transit + l.Period.Duration()) }
 
 func (l *Limit) expire(now time.Time) {
 	for len(l.entries) > 0 && !l.entries[0].expires.After(now) {
-		l.count(l.entries[0], -l.entries[0].recipients)
-		l.entries = l.entries[1:]
+		e := l.entries[0]
+		if l.entries = l.entries[1:]; e.waiting {
+			e.expires = l.expiry(now)
+			l.insert(e)
+			continue
+		}
+		if l.sliding() {
+			l.passed += int64(e.recipients)
+		}
+		l.count(e, -e.recipients)
 	}
+}
+
+// insert keeps the entries in order. A new one belongs at the end, or near it.
+func (l *Limit) insert(e *entry) {
+	i := len(l.entries)
+	for i > 0 && l.entries[i-1].expires.After(e.expires) {
+		i--
+	}
+	l.entries = slices.Insert(l.entries, i, e)
 }
 
 // count changes an entry, never below zero, where it stays once it has expired.
@@ -83,8 +132,7 @@ func (l *Limit) count(e *entry, recipients int) {
 // roomAt returns when the call will fit, which is now if it does.
 func (l *Limit) roomAt(ask Ask, now time.Time) time.Time {
 	l.expire(now)
-	// Bulk mail that is larger than its share may go when nothing else has.
-	excess := l.used + ask.Recipients - max(bulkShare(l.Count, ask), ask.Recipients)
+	excess := l.used + ask.Recipients - l.room(ask)
 	at := now
 	for _, e := range l.entries {
 		if excess <= 0 {
@@ -115,21 +163,35 @@ type charge struct {
 }
 
 func (l *Limit) charge(recipients int, now time.Time) charge {
+	var e *entry
 	if l.sliding() {
-		l.entries = append(l.entries, &entry{expires: now.Add(transit + l.Period.Duration())})
+		e = &entry{expires: l.expiry(now)}
+		l.insert(e)
 	} else if l.expire(now); len(l.entries) == 0 {
-		_, end := l.calendar(now)
-		l.entries = append(l.entries, &entry{expires: end})
+		e = &entry{expires: l.end(now)}
+		l.insert(e)
+	} else {
+		e = l.entries[0]
 	}
-	e := l.entries[len(l.entries)-1]
 	l.count(e, recipients)
 	return charge{l, e, recipients}
 }
 
-func (c charge) cancel() { c.limit.count(c.entry, -c.recipients) }
+func (c charge) cancel() {
+	c.entry.waiting = false
+	c.limit.count(c.entry, -c.recipients)
+}
+
+// begin starts a rate's window afresh, since storing the attempt may have taken long.
+func (c charge) begin(now time.Time) {
+	if c.entry.waiting {
+		c.entry.waiting, c.entry.expires = false, c.limit.expiry(now)
+	}
+}
 
 // settle corrects the charge once the call has ended.
 func (c charge) settle(used int, now time.Time) {
+	c.entry.waiting = false
 	if !c.limit.sliding() {
 		c.limit.count(c.entry, used-c.recipients)
 	} else if sure := now.Add(c.limit.Period.Duration()); sure.Before(c.entry.expires) {

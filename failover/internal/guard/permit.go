@@ -14,6 +14,7 @@ type Permit struct {
 	issuedAt time.Time
 	probe    bool
 	charges  []charge
+	ceiling  int64
 
 	// A call says nothing about a state that was entered after it began.
 	circuitEpoch, restEpoch, slotsEpoch int
@@ -27,7 +28,12 @@ func (g *Guard) issue(ask Ask, now time.Time) *Permit {
 	g.circuit.probing = p.probe
 	g.slots.take(ask)
 	for _, limit := range g.limits {
-		p.charges = append(p.charges, limit.charge(ask.Recipients, now))
+		c := limit.charge(ask.Recipients, now)
+		c.entry.waiting = limit.sliding()
+		p.charges = append(p.charges, c)
+		if ceiling := limit.ceiling(ask); p.ceiling == 0 || ceiling < p.ceiling {
+			p.ceiling = ceiling
+		}
 	}
 	if ask.Repeat {
 		g.budget.add(-1, now)
@@ -35,6 +41,26 @@ func (g *Guard) issue(ask Ask, now time.Time) *Permit {
 	g.unanswered = append(g.unanswered, p)
 	g.silence.trickleAt = now.Add(g.rules.SilentAfter / trickleCalls)
 	return p
+}
+
+// Ceiling is the most that the recipients of all the provider's calls, from every node,
+// may come to with this one. It is zero if the provider has no limits.
+func (p *Permit) Ceiling() int64 { return p.ceiling }
+
+// Begin says that the call is about to be made, and reports whether it still may be.
+func (p *Permit) Begin(now time.Time) bool {
+	g := p.guard
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for _, c := range p.charges {
+		if c.limit.sliding() && g.share.Of > 1 && now.Sub(p.issuedAt) > beginWithin {
+			return false
+		}
+	}
+	for _, c := range p.charges {
+		c.begin(now)
+	}
+	return true
 }
 
 // Return gives back a permit whose call was never made.

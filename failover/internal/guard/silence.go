@@ -43,6 +43,13 @@ func (g *Guard) Delivered(now time.Time) {
 	g.silence.deliveredAt, g.silence.accepted = now, 0
 }
 
+// DeliveredAt returns when the provider last reported a delivery.
+func (g *Guard) DeliveredAt() time.Time {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.silence.deliveredAt
+}
+
 // Silence returns since when the provider has been silent, or the zero time if it
 // is not, and whether it is marked as silent.
 func (g *Guard) Silence(now time.Time) (since time.Time, marked bool) {

@@ -30,7 +30,7 @@ func (s *slots) resize(concurrency int) {
 
 func (s *slots) free(ask Ask) bool {
 	tooLarge := large(ask) > 0 && s.largeBytes > 0 && s.largeBytes+ask.Size > maxLargeBytes
-	return s.inFlight < bulkShare(int(s.working), ask) && !tooLarge
+	return s.inFlight < min(s.most, bulkShare(int(s.working), ask)) && !tooLarge
 }
 
 func (s *slots) take(ask Ask) { s.inFlight, s.largeBytes = s.inFlight+1, s.largeBytes+large(ask) }

@@ -1,0 +1,72 @@
+// Package engine is what the delivery log asks of a database.
+//
+// Each query is written once, as SQLite spells it, and an engine translates what
+// it must. On every engine one transaction writes at a time.
+package engine
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+)
+
+// InList tests a column against one parameter, a JSON array of strings.
+const InList = "IN (SELECT value FROM json_each(?))"
+
+// ErrAway marks a failure that lies with the way to the database, and not with what
+// was asked of it. A commit that ends so may have taken effect.
+var ErrAway = errors.New("the database is away")
+
+// Database is an open, migrated database.
+type Database interface {
+	// Shared reports whether other processes may be using it too.
+	Shared() bool
+	// Pools returns connections for delivery and others for people, so that a slow
+	// search never holds up mail.
+	Pools() (reader, searcher Pool)
+	// Begin starts a write. Only one goroutine may have one at a time.
+	Begin(context.Context) (Tx, error)
+	// Flush leaves no deleted bytes behind, as far as the engine can, and reports
+	// whether it got done.
+	Flush(context.Context) (done bool, err error)
+	// Listen calls heard when another process has committed news, until ctx ends.
+	// It may miss some, or all.
+	Listen(ctx context.Context, heard func())
+	Close() error
+}
+
+// Pool is a set of connections that only read.
+type Pool interface {
+	// Begin starts a read whose queries all see the same moment.
+	Begin(context.Context) (Snapshot, error)
+}
+
+// Snapshot is a read transaction.
+type Snapshot interface {
+	Query(ctx context.Context, query string, args ...any) (*sql.Rows, error)
+	End()
+}
+
+// Tx is a write transaction. It takes statements many at a time, since on a network
+// each turn costs more than most statements do.
+type Tx interface {
+	// Run runs statements in order, and stops at the first that fails.
+	Run(context.Context, []Statement) error
+	// Commit runs the last statements and commits. With news, listeners are told.
+	Commit(ctx context.Context, last []Statement, news bool) error
+	// End rolls back whatever was not committed.
+	End()
+}
+
+// Statement is SQL within a write.
+type Statement struct {
+	Query string
+	Args  []any
+	// Scan, on a query, is called for each row.
+	Scan func(Row) error
+	// Changed is set by the engine if the statement changed a row.
+	Changed bool
+}
+
+// Row is one row of a result.
+type Row interface{ Scan(into ...any) error }

@@ -1,0 +1,17 @@
+package engine
+
+import (
+	"database/sql/driver"
+)
+
+// Value reduces an argument to nil, an int64, a string or bytes: all that the schema holds.
+func Value(arg any) (driver.Value, error) {
+	value, err := driver.DefaultParameterConverter.ConvertValue(arg)
+	switch value {
+	case true:
+		return int64(1), nil
+	case false:
+		return int64(0), nil
+	}
+	return value, err
+}

@@ -1,0 +1,59 @@
+package postgres
+
+import (
+	"context"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+)
+
+const (
+	channel = "mailover"
+	// listenPause is the wait before a lost connection is replaced.
+	listenPause = time.Second
+	// listenFor is how long a connection is trusted in silence, since one whose server
+	// has vanished looks just the same.
+	listenFor = time.Minute
+)
+
+// Listen passes on the other nodes' notifications. Polling does the same job more
+// slowly, so a failure is only a reason to try again.
+func (d *Database) Listen(ctx context.Context, heard func()) {
+	for {
+		d.listen(ctx, heard)
+		select {
+		case <-time.After(listenPause):
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (d *Database) listen(ctx context.Context, heard func()) {
+	conn, err := pgx.ConnectConfig(ctx, d.config)
+	if err != nil {
+		return
+	}
+	defer hangUp(conn)
+	for err == nil {
+		asking, cancel := context.WithTimeout(ctx, turnTimeout)
+		_, err = conn.Exec(asking, `LISTEN `+channel)
+		if cancel(); err == nil {
+			d.hear(ctx, conn, heard)
+		}
+	}
+}
+
+func (d *Database) hear(ctx context.Context, conn *pgx.Conn, heard func()) {
+	ctx, cancel := context.WithTimeout(ctx, listenFor)
+	defer cancel()
+	for {
+		notification, err := conn.WaitForNotification(ctx)
+		if err != nil {
+			return
+		}
+		if notification.Payload != d.sender {
+			heard()
+		}
+	}
+}

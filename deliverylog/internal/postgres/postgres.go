@@ -1,0 +1,195 @@
+// Package postgres opens a delivery log that several nodes share: migrated once,
+// written by one transaction at a time, and usable through a connection pooler, since
+// no setting or lock outlasts its transaction.
+package postgres
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"database/sql"
+	"errors"
+	"fmt"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/stdlib"
+	"github.com/pressly/goose/v3"
+
+	"github.com/mailover/mailover/deliverylog/internal/engine"
+	"github.com/mailover/mailover/migrations"
+)
+
+const (
+	connectTimeout = 3 * time.Second
+	// endTimeout bounds a rollback or a goodbye, after which the connection is dropped.
+	endTimeout = time.Second
+	readers    = 4
+	// unreadable is the name of a URL that cannot be taken apart.
+	unreadable = "postgres://…"
+)
+
+var errURL = errors.New("it is not a URL like postgres://user:password@host:5432/name; percent-encode any symbol in the password")
+
+// IsURL reports whether a database's name is for this engine.
+func IsURL(database string) bool {
+	scheme, _, _ := strings.Cut(database, "://")
+	return scheme != database && (strings.EqualFold(scheme, "postgres") || strings.EqualFold(scheme, "postgresql"))
+}
+
+// Name returns a URL without the parts that can hold a password.
+func Name(database string) string {
+	u, err := url.Parse(database)
+	if err != nil || strings.Contains(u.Path+u.Fragment, "@") || u.User == nil && strings.Contains(u.RawQuery, "@") {
+		return unreadable // an unescaped symbol has put the password where it does not belong
+	}
+	return u.Scheme + "://" + u.Host + u.Path
+}
+
+// Database is an open database.
+type Database struct {
+	config *pgx.ConnConfig
+	// sender tells this process's notifications from the others'.
+	sender           string
+	writer           *pgx.Conn // nil or closed while there is none
+	reader, searcher *sql.DB
+}
+
+// Open connects, and creates or upgrades the tables.
+func Open(ctx context.Context, database string) (*Database, error) {
+	return open(ctx, database, (*Database).migrate)
+}
+
+// OpenAsItIs changes nothing, so that a backup before an upgrade is not the upgrade.
+func OpenAsItIs(ctx context.Context, database string) (*Database, error) {
+	return open(ctx, database, func(d *Database, ctx context.Context) error {
+		if _, err := d.writer.Exec(ctx, `SELECT FROM messages LIMIT 0`); err != nil {
+			return fmt.Errorf("%w; the database must be one that a gateway has run on", err)
+		}
+		return nil
+	})
+}
+
+func open(ctx context.Context, database string, prepare func(*Database, context.Context) error) (*Database, error) {
+	config, err := parse(database)
+	if err != nil {
+		return nil, err
+	}
+	d := &Database{config: config, sender: rand.Text()}
+	if d.writer, err = pgx.ConnectConfig(ctx, config); err != nil {
+		return nil, fmt.Errorf("%w; check that the server is up, and the URL's host, user, password and name", err)
+	}
+	if err = d.inspect(ctx); err == nil {
+		err = prepare(d, ctx)
+	}
+	if err != nil {
+		return nil, errors.Join(err, d.Close())
+	}
+	d.reader, d.searcher = pool(config), pool(config)
+	return d, nil
+}
+
+func parse(database string) (*pgx.ConnConfig, error) {
+	_, rest, _ := strings.Cut(database, "://")
+	if Name(database) == unreadable {
+		return nil, errURL
+	}
+	config, err := pgx.ParseConfig("postgres://" + rest)
+	if err != nil {
+		// The error itself quotes the URL. Its cause names the option at fault.
+		return nil, fmt.Errorf("one of its options is wrong: %w", cmp.Or(errors.Unwrap(err), errURL))
+	}
+	config.ConnectTimeout = cmp.Or(config.ConnectTimeout, connectTimeout)
+	config.RuntimeParams["application_name"] = cmp.Or(config.RuntimeParams["application_name"], "mailover")
+	config.RuntimeParams["client_encoding"] = "UTF8"
+	return config, nil
+}
+
+func (d *Database) inspect(ctx context.Context) error {
+	var process uint32
+	var encoding string
+	err := d.writer.QueryRow(ctx, `SELECT pg_backend_pid(), current_setting('server_encoding')`,
+		pgx.QueryExecModeSimpleProtocol).Scan(&process, &encoding)
+	if err != nil {
+		return err
+	}
+	if encoding != "UTF8" && encoding != "SQL_ASCII" {
+		return fmt.Errorf("its encoding is %s, which cannot hold all mail; create it with ENCODING 'UTF8'", encoding)
+	}
+	// A pooler makes up the process id that it greets with. Behind one, a statement
+	// that was prepared in one transaction may be unknown in the next.
+	if process != d.writer.PgConn().PID() && d.config.DefaultQueryExecMode == pgx.QueryExecModeCacheStatement {
+		d.config.DefaultQueryExecMode = pgx.QueryExecModeCacheDescribe
+	}
+	return nil
+}
+
+// migrate holds a lock that makes nodes which start together take turns.
+func (d *Database) migrate(ctx context.Context) error {
+	defer d.hangUp() // which gives up the lock
+	schema := d.config.RuntimeParams["search_path"]
+	var schemaFound bool
+	_, err := d.writer.Exec(ctx, `BEGIN; SELECT pg_advisory_xact_lock(hashtext('mailover'), hashtext(current_setting('search_path')))`)
+	if err == nil {
+		err = d.writer.QueryRow(ctx, `SELECT current_schema() IS NOT NULL`, pgx.QueryExecModeSimpleProtocol).Scan(&schemaFound)
+	}
+	if err != nil {
+		return err
+	}
+	db := pool(d.config)
+	defer func() { _ = db.Close() }() // all that it wrote is committed
+	if !schemaFound && schema != "" {
+		if _, err := db.ExecContext(ctx, `CREATE SCHEMA IF NOT EXISTS `+pgx.Identifier{strings.ToLower(schema)}.Sanitize()); err != nil {
+			return err
+		}
+	}
+	files, err := migrations.Postgres()
+	if err != nil {
+		return err
+	}
+	if err = engine.Migrate(ctx, db, goose.DialectPostgres, files); code(err) == insufficientPrivilege {
+		return fmt.Errorf("%w; the user must own the database, or be granted CREATE on its schema", err)
+	}
+	return err
+}
+
+func pool(config *pgx.ConnConfig) *sql.DB {
+	db := stdlib.OpenDB(*config)
+	db.SetMaxOpenConns(readers)
+	db.SetMaxIdleConns(readers)
+	return db
+}
+
+// Shared is true.
+func (*Database) Shared() bool { return true }
+
+// Pools returns the connections that read.
+func (d *Database) Pools() (reader, searcher engine.Pool) {
+	return readPool{d.reader}, readPool{d.searcher}
+}
+
+// Flush has nothing to do: deleted rows are the server's to vacuum.
+func (*Database) Flush(context.Context) (bool, error) { return true, nil }
+
+func (d *Database) hangUp() {
+	if d.writer != nil {
+		hangUp(d.writer)
+		d.writer = nil
+	}
+}
+
+func hangUp(conn *pgx.Conn) {
+	ctx, cancel := context.WithTimeout(context.Background(), endTimeout)
+	defer cancel()
+	_ = conn.Close(ctx) // the socket is closed whatever it says
+}
+
+// Close closes every connection.
+func (d *Database) Close() error {
+	if d.hangUp(); d.reader == nil {
+		return nil
+	}
+	return errors.Join(d.reader.Close(), d.searcher.Close())
+}

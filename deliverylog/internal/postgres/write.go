@@ -1,0 +1,147 @@
+package postgres
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/mailover/mailover/deliverylog/internal/engine"
+)
+
+// turnTimeout bounds one exchange with the server, the wait for the lock included.
+const turnTimeout = 10 * time.Second
+
+const (
+	lockNotAvailable      = "55P03"
+	insufficientPrivilege = "42501"
+)
+
+// One lock orders all writes, as SQLite's does. So no two nodes deadlock, what a write
+// checks stays true until it commits, and the feed is numbered in the order of commits.
+// It is named for a table, which keeps two logs in one database apart.
+const (
+	lockID = `'commits'::regclass::oid`
+	begin  = `BEGIN ISOLATION LEVEL READ COMMITTED READ WRITE;
+		SELECT set_config('lock_timeout', '500', true), ` + planByIndex + `,
+			CASE current_setting('synchronous_commit') WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END;
+		SELECT pg_advisory_xact_lock(` + lockID + `::bigint)`
+
+	// evict ends a transaction that holds the lock and whose node has fallen silent. No
+	// timeout of the server's covers a node that was frozen in the middle of a pipeline.
+	evict = `ROLLBACK; SELECT pg_terminate_backend(pid) FROM pg_locks l JOIN pg_stat_activity a USING (pid)
+		WHERE locktype = 'advisory' AND granted AND classid = 0 AND objid = ` + lockID + ` AND objsubid = 1
+			AND datname = current_database() AND wait_event_type = 'Client' AND state_change < clock_timestamp() - interval '2 s'`
+)
+
+// Begin returns once this node has the write lock.
+func (d *Database) Begin(ctx context.Context) (_ engine.Tx, err error) {
+	ctx, cancel := context.WithTimeout(ctx, turnTimeout)
+	defer cancel()
+	if d.writer != nil {
+		if err := d.lock(ctx); err == nil || !d.writer.IsClosed() || ctx.Err() != nil {
+			return d.begun(err)
+		}
+	}
+	if d.writer, err = pgx.ConnectConfig(ctx, d.config); err == nil {
+		err = d.lock(ctx)
+	}
+	return d.begun(err)
+}
+
+func (d *Database) begun(err error) (engine.Tx, error) {
+	if err != nil {
+		d.hangUp()
+		return nil, fmt.Errorf("%w: %w", engine.ErrAway, err)
+	}
+	return tx{d}, nil
+}
+
+func (d *Database) lock(ctx context.Context) error {
+	for {
+		_, err := d.writer.Exec(ctx, begin)
+		if code(err) != lockNotAvailable {
+			return err
+		}
+		if _, err := d.writer.Exec(ctx, evict); err != nil {
+			return err
+		}
+	}
+}
+
+func code(err error) string {
+	if refusal, ok := errors.AsType[*pgconn.PgError](err); ok {
+		return refusal.Code
+	}
+	return ""
+}
+
+type tx struct{ *Database }
+
+func (t tx) Run(ctx context.Context, statements []engine.Statement) error {
+	batch, err := pipeline(statements)
+	if err != nil {
+		return err
+	}
+	return t.send(ctx, batch)
+}
+
+func (t tx) Commit(ctx context.Context, last []engine.Statement, news bool) error {
+	batch, err := pipeline(last)
+	if err != nil {
+		return err
+	}
+	if news {
+		batch.Queue(`SELECT pg_notify($1, $2)`, channel, t.sender)
+	}
+	batch.Queue(`COMMIT`)
+	return t.send(ctx, batch)
+}
+
+func (t tx) send(ctx context.Context, batch *pgx.Batch) error {
+	ctx, cancel := context.WithTimeout(ctx, turnTimeout)
+	defer cancel()
+	err := t.writer.SendBatch(ctx, batch).Close()
+	if err != nil && t.writer.IsClosed() {
+		return fmt.Errorf("%w: %w", engine.ErrAway, err)
+	}
+	return err
+}
+
+// End hangs up on a transaction that is still open, which cannot fail to roll it back.
+func (t tx) End() {
+	if t.writer.IsClosed() || t.writer.PgConn().TxStatus() != 'I' {
+		t.hangUp()
+	}
+}
+
+func pipeline(statements []engine.Statement) (*pgx.Batch, error) {
+	batch := &pgx.Batch{}
+	for i := range statements {
+		s := &statements[i]
+		args, err := values(s.Args)
+		if err != nil {
+			return nil, err
+		}
+		queued := batch.Queue(translate(s.Query), args...)
+		if s.Scan == nil {
+			queued.Exec(func(tag pgconn.CommandTag) error {
+				s.Changed = tag.RowsAffected() > 0
+				return nil
+			})
+			continue
+		}
+		queued.Query(func(rows pgx.Rows) error {
+			for rows.Next() {
+				if err := s.Scan(rows); err != nil {
+					return err
+				}
+			}
+			return rows.Err()
+		})
+	}
+	return batch, nil
+}

@@ -1,0 +1,148 @@
+package deliverylog
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/mailover/mailover/deliverylog/internal/engine"
+	"github.com/mailover/mailover/deliverylog/internal/postgres"
+)
+
+// tables hold the whole log. The others, nodes and commits, are about running processes.
+var tables = []string{
+	"messages", "contents", "recipients", "tags", "attempts", "queue", "message_totals", "attempt_totals",
+	"providers", "usage", "stray_events", "suppressions", "outbox", "backup",
+}
+
+// Progress is told how many rows have been copied, and of how many.
+type Progress func(done, total int)
+
+// Migrate copies a stopped gateway's SQLite file, or a backup, into an empty PostgreSQL
+// database, all or nothing. It then marks the file as a backup, so that a gateway which
+// is started on it by mistake sends no unflagged copy.
+func Migrate(ctx context.Context, file, url string, progress Progress) (err error) {
+	switch _, missing := os.Stat(file); {
+	case postgres.IsURL(file) || !postgres.IsURL(url):
+		return errors.New("a migration goes from a SQLite file to a postgres:// URL")
+	case missing != nil:
+		return missing
+	}
+	from, err := Open(ctx, file)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, from.Close()) }()
+	to, err := openEngine(ctx, url)
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(copyLog(ctx, from.db, to, progress), to.Close()); err != nil {
+		return fmt.Errorf("copy to %s: %w", DatabaseName(url), err)
+	}
+	return from.writer.write(context.WithoutCancel(ctx), urgent, 0, func(t *tx) {
+		t.exec(`INSERT INTO backup (id, taken_at) VALUES (1, ?) ON CONFLICT DO NOTHING`, time.Now().UnixMilli())
+	})
+}
+
+// copyLog copies one moment of a log into an empty one, in one transaction.
+func copyLog(ctx context.Context, from, to engine.Database, progress Progress) error {
+	_, searcher := from.Pools()
+	source, err := searcher.Begin(ctx)
+	if err != nil {
+		return err
+	}
+	defer source.End()
+	target, err := to.Begin(ctx)
+	if err != nil {
+		return err
+	}
+	defer target.End()
+
+	c := copier{source: &snapshot{ctx: ctx, tx: source}, target: target, progress: progress}
+	if err := c.checkEmpty(ctx); err != nil {
+		return err
+	}
+	for _, table := range tables {
+		c.total += c.source.count(`SELECT count(*) FROM ` + table)
+	}
+	for _, table := range tables {
+		c.copyTable(ctx, table)
+	}
+	if err := c.source.err; err != nil {
+		return err
+	}
+	if err := target.Commit(ctx, c.statements, false); err != nil {
+		return err
+	}
+	progress(c.total, c.total)
+	return nil
+}
+
+type copier struct {
+	source   *snapshot
+	target   engine.Tx
+	progress Progress
+
+	statements         []engine.Statement
+	bytes, done, total int
+}
+
+func (c *copier) checkEmpty(ctx context.Context) error {
+	var t tx
+	for _, table := range append([]string{"nodes"}, tables...) {
+		t.each(func(engine.Row) error {
+			return fmt.Errorf("it is not empty: table %s has rows; migrate into a new database, before any node starts on it", table)
+		}, `SELECT 1 FROM `+table+` LIMIT 1`)
+	}
+	return c.target.Run(ctx, t.statements)
+}
+
+func (c *copier) copyTable(ctx context.Context, table string) {
+	var insert string
+	c.source.each(func(rows *sql.Rows) error {
+		row, columns, err := scanAny(rows)
+		if err != nil {
+			return err
+		}
+		if insert == "" {
+			insert = `INSERT INTO ` + table + ` ` + values(strings.Join(columns, ", "))
+		}
+		return c.add(ctx, insert, row)
+	}, `SELECT * FROM `+table)
+}
+
+func scanAny(rows *sql.Rows) (row []any, columns []string, err error) {
+	if columns, err = rows.Columns(); err != nil {
+		return nil, nil, err
+	}
+	row = make([]any, len(columns))
+	into := make([]any, len(columns))
+	for i := range row {
+		into[i] = &row[i]
+	}
+	return row, columns, rows.Scan(into...)
+}
+
+func (c *copier) add(ctx context.Context, insert string, row []any) error {
+	const batchRows = 1000
+	c.statements = append(c.statements, engine.Statement{Query: insert, Args: row})
+	for _, value := range row {
+		if content, ok := value.([]byte); ok {
+			c.bytes += len(content)
+		}
+	}
+	if len(c.statements) < batchRows && c.bytes < maxBatchBytes {
+		return nil
+	}
+	if err := c.target.Run(ctx, c.statements); err != nil {
+		return err
+	}
+	c.done, c.statements, c.bytes = c.done+len(c.statements), nil, 0
+	c.progress(c.done, c.total)
+	return nil
+}

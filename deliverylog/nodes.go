@@ -1,0 +1,129 @@
+package deliverylog
+
+import (
+	"context"
+	"database/sql"
+	"hash/crc32"
+	"time"
+
+	"github.com/mailover/mailover/deliverylog/internal/postgres"
+)
+
+// Nodes are the processes that share a log. A log that is not shared has none.
+type Nodes struct{ log *Log }
+
+// Nodes returns the log's nodes.
+func (l *Log) Nodes() Nodes { return Nodes{l} }
+
+// NodeID names one spell of a process as a node. A later node has a higher one.
+type NodeID int64
+
+// Node is a node that has not been given up for dead.
+type Node struct {
+	ID NodeID
+	// Quiet is the time since its last beat, by the database's clock.
+	Quiet time.Duration
+	// RoomFor is the last node to which it has left a share of the providers' slots.
+	RoomFor NodeID
+}
+
+// Beat is a node's sign of life.
+type Beat struct {
+	// ID is zero for a node that has yet to join.
+	ID, RoomFor NodeID
+	// DeadAfter, if set, gives up for dead the nodes that have been quiet for so long.
+	// It does so only if this one's own last beat was less than Within ago.
+	DeadAfter, Within time.Duration
+	// Delivered has the providers that have reported a delivery to this node, and when.
+	Delivered map[string]time.Time
+	// News wakes the other nodes.
+	News bool
+}
+
+// Beat stores a beat and returns the node's id. That is a new one if the node had none,
+// or had been given up for dead.
+func (n Nodes) Beat(ctx context.Context, b Beat) (id NodeID, err error) {
+	err = n.log.writer.write(ctx, urgent, 0, func(t *tx) {
+		id, t.news = b.ID, t.news || b.News
+		if b.DeadAfter > 0 {
+			t.try(func(died bool) { t.news = t.news || died },
+				`DELETE FROM nodes WHERE seen_at < `+postgres.Now+` - ?
+					AND EXISTS (SELECT 1 FROM nodes WHERE id = ? AND seen_at > `+postgres.Now+` - ?)`,
+				b.DeadAfter.Milliseconds(), b.ID, b.Within.Milliseconds())
+		}
+		t.try(func(alive bool) {
+			if !alive {
+				t.join(&id)
+			}
+		}, `UPDATE nodes SET seen_at = `+postgres.Now+`, room_for = ? WHERE id = ?`, b.RoomFor, b.ID)
+		for name, at := range b.Delivered {
+			t.exec(`INSERT INTO providers (name, delivered_at) VALUES (?, ?) ON CONFLICT (name)
+				DO UPDATE SET delivered_at = greatest(providers.delivered_at, excluded.delivered_at)`, name, at.UnixMilli())
+		}
+	})
+	return id, err
+}
+
+func (t *tx) join(id *NodeID) {
+	t.scan(id, `INSERT INTO nodes (id, seen_at, room_for)
+		SELECT greatest(max(id) + 1, `+postgres.Now+` * 1000), `+postgres.Now+`, 0 FROM nodes RETURNING id`)
+	t.exec(`DELETE FROM commits WHERE mark < ?`, time.Now().Add(-markLife).UnixNano())
+	t.news = true
+}
+
+// Leave takes a node out at once. Any call that it still has in flight is unknown.
+func (n Nodes) Leave(ctx context.Context, id NodeID) error {
+	return n.log.writer.write(ctx, urgent, 0, func(t *tx) {
+		t.exec(`DELETE FROM nodes WHERE id = ?`, id)
+		t.news = true
+	})
+}
+
+// Listen calls heard when another node has committed something to act on, until ctx
+// ends. It may miss some, or all.
+func (n Nodes) Listen(ctx context.Context, heard func()) { n.log.db.Listen(ctx, heard) }
+
+// Survey is what a node must know of the others' work, all as of one moment.
+type Survey struct {
+	// Nodes are in order of id.
+	Nodes     []Node
+	Providers map[string]*ProviderState
+	// Lanes has when each lane's first message is due.
+	Lanes map[Lane]time.Time
+	// Unfinished counts each client's queued and sending messages.
+	Unfinished map[string]int
+	Sending    int
+}
+
+// Survey costs the same however much mail there is.
+func (l *Log) Survey(ctx context.Context, now time.Time) (survey Survey, err error) {
+	err = read(ctx, l.reader, func(s *snapshot) {
+		survey.Providers, survey.Lanes = s.providers(now), s.lanes()
+		survey.Unfinished, survey.Sending = s.unfinished()
+		if !l.Shared() {
+			return
+		}
+		s.each(func(rows *sql.Rows) error {
+			var n Node
+			err := rows.Scan(&n.ID, &n.Quiet, &n.RoomFor)
+			n.Quiet *= time.Millisecond
+			survey.Nodes = append(survey.Nodes, n)
+			return err
+		}, `SELECT id, `+postgres.Now+` - seen_at, room_for FROM nodes ORDER BY id`)
+	})
+	return survey, err
+}
+
+// Share is one node's part of something that is divided among them. Its zero value is all.
+type Share struct{ Index, Of int }
+
+// Has reports whether the thing with this name falls to the node.
+func (s Share) Has(name string) bool {
+	return s.Of <= 1 || int(crc32.ChecksumIEEE([]byte(name))%uint32(s.Of)) == s.Index
+}
+
+// Part returns the node's part of a number. The parts add up to the whole.
+func (s Share) Part(whole int) int {
+	of := max(1, s.Of)
+	return (whole + of - 1 - s.Index) / of
+}

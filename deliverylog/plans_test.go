@@ -1,0 +1,54 @@
+package deliverylog
+
+import (
+	"database/sql"
+	"regexp"
+	"testing"
+
+	"github.com/mailover/mailover/internal/dbtest"
+)
+
+// plan returns the engine's plan for a query, a step a line.
+func plan(t *testing.T, l *Log, query string, args ...any) (steps string) {
+	t.Helper()
+	explain, before := "EXPLAIN QUERY PLAN ", []any{new(int), new(int), new(int)}
+	if dbtest.OnPostgres() {
+		explain, before = "EXPLAIN ", nil
+	}
+	must(t, read(t.Context(), l.searcher, func(s *snapshot) {
+		s.each(func(rows *sql.Rows) error {
+			var step string
+			defer func() { steps += step + "\n" }()
+			return rows.Scan(append(before, &step)...)
+		}, explain+query, args...)
+	}))
+	return steps
+}
+
+// readsEverything finds a step whose cost grows with a table, on either engine.
+var readsEverything = regexp.MustCompile(`(?m)ORDER BY|^SCAN \w+$|Seq Scan|(^|->  )Sort`)
+
+func TestHotQueriesFollowTheirIndexes(t *testing.T) {
+	l := openLog(t)
+	for _, c := range []struct {
+		index, query string
+		args         []any
+	}{
+		{"queue_by_lane", dueInLane, []any{"lane", 1}},
+		{"queue_by_lane", nextLane, []any{"lane"}},
+		{"queue_by_expiry", firstToExpire, []any{1}},
+		{"queue_by_age", oldestReady, nil},
+		{"attempts_to_look_up", firstToLookUp, []any{"unknown", 1}},
+		{"attempts_by_outcome", unattended, []any{1}},
+		{"attempts_by_sequence", lastInFeed, nil},
+		{"messages_by_key", messageByKey, []any{"key", "shop"}},
+		{"messages_to_prune", settledFirst, []any{"shop", 1}},
+		{"messages_to_empty", spareFirst, []any{"shop", 1}},
+		{"PRIMARY KEY|suppressions_pkey", countListedOfOne, []any{"ann@example.com", "shop", 1}},
+	} {
+		steps := plan(t, l, c.query, c.args...)
+		if !regexp.MustCompile(c.index).MatchString(steps) || readsEverything.MatchString(steps) {
+			t.Errorf("%s\nwant %s, got\n%s", c.query, c.index, steps)
+		}
+	}
+}

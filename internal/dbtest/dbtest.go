@@ -1,0 +1,118 @@
+// Package dbtest gives tests a database on either engine.
+//
+// With MAILOVER_TEST_ENGINE=postgres a suite runs on PostgreSQL. That is a private server,
+// unless MAILOVER_TEST_POSTGRES has a URL, where each test makes a schema of its own.
+package dbtest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/mailover/mailover/internal/pgserver"
+)
+
+const (
+	engineVariable = "MAILOVER_TEST_ENGINE"
+	urlVariable    = "MAILOVER_TEST_POSTGRES"
+)
+
+// serverURL is empty if there is no server. Only Main sets it.
+var serverURL string
+
+// Main runs a package's tests with a server at hand, and returns their exit code. The
+// server starts first, since a test on fake time could not wait for it.
+func Main(m *testing.M) int {
+	if serverURL = os.Getenv(urlVariable); serverURL != "" {
+		return m.Run()
+	}
+	server, err := pgserver.Start("fsync=off", "max_connections=300")
+	if errors.Is(err, pgserver.ErrAbsent) {
+		return m.Run()
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		return 1
+	}
+	defer func() { _ = server.Close() }() // at worst a temporary folder is left
+	serverURL = server.URL()
+	return m.Run()
+}
+
+// OnPostgres reports whether the suite is running on PostgreSQL.
+func OnPostgres() bool { return os.Getenv(engineVariable) == "postgres" }
+
+// New names an empty database on the suite's engine.
+func New(t testing.TB) string {
+	t.Helper()
+	if OnPostgres() {
+		return Postgres(t)
+	}
+	return filepath.Join(t.TempDir(), "a b?#%.db")
+}
+
+// OnlySQLite skips a test of something that only a file has.
+func OnlySQLite(t testing.TB) {
+	t.Helper()
+	if OnPostgres() {
+		t.Skip("is about SQLite")
+	}
+}
+
+// Postgres names an empty database on PostgreSQL.
+func Postgres(t testing.TB) string {
+	t.Helper()
+	if serverURL == "" {
+		Lack(t, "PostgreSQL, or a URL in "+urlVariable)
+	}
+	database := pgserver.InSchema(serverURL)
+	if os.Getenv(urlVariable) != "" {
+		u, _ := url.Parse(database) // Exec fails on a bad one
+		t.Cleanup(func() { Exec(t, serverURL, `DROP SCHEMA IF EXISTS `+u.Query().Get("search_path")+` CASCADE`) })
+	}
+	return database
+}
+
+// Exec runs SQL on PostgreSQL, behind the back of whatever is being tested.
+func Exec(t testing.TB, database, sql string) {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
+	conn, err := pgx.Connect(ctx, database)
+	if err == nil {
+		_, err = conn.Exec(ctx, sql)
+		err = errors.Join(err, conn.Close(ctx))
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// RerunOnPostgres runs the package's whole suite again, on PostgreSQL.
+func RerunOnPostgres(t *testing.T) {
+	t.Helper()
+	OnlySQLite(t)
+	Postgres(t)
+	suite := exec.CommandContext(t.Context(), os.Args[0], "-test.timeout=5m")
+	suite.Env = append(os.Environ(), engineVariable+"=postgres", urlVariable+"="+serverURL)
+	if out, err := suite.CombinedOutput(); err != nil {
+		t.Errorf("%v\n%s", err, out)
+	}
+}
+
+// Lack skips the test for want of something, or fails it if all tests must run.
+func Lack(t testing.TB, what string) {
+	t.Helper()
+	if os.Getenv("MAILOVER_TEST_ALL") == "1" {
+		t.Fatalf("needs %s", what)
+	}
+	t.Skipf("needs %s", what)
+}
