@@ -62,6 +62,7 @@ func (s *Server) retryAll(c *call) error {
 func (s *Server) runBulk(c *call, b bulkRequest, act func(deliverylog.MessageFilter) (failover.BulkResult, error)) error {
 	if next := showTime(time.Now()).Add(time.Millisecond); b.filter.Until.IsZero() || b.filter.Until.After(next) {
 		b.filter.Until = next
+		time.Sleep(time.Until(next)) // or mail could still come in that a count has missed
 	}
 	// The run lasts as long as its client waits. The reply sets a deadline of its own.
 	_ = http.NewResponseController(c.w).SetWriteDeadline(time.Time{})

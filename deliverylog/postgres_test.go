@@ -149,7 +149,7 @@ func TestClaimIsOverruledByWhatOtherNodesDid(t *testing.T) {
 	a, b := openAt(t, database), openAt(t, database)
 	claim := func(l *Log, provider string, ceiling int64) bool {
 		m := insert(t, l, submissionTo("ann@example.com", "bo@example.com"), epoch)
-		c := filed(t, m.Change(epoch), Start{Provider: provider, Recipients: m.Pending(), Ceiling: ceiling})
+		c := filed(t, m.Change(epoch), Start{Provider: provider, Recipients: m.Pending(), Node: 1, Ceiling: ceiling})
 		stored, err := l.Commit(t.Context(), c)
 		if must(t, err); stored[0] == c.Overruled {
 			t.Errorf("stored and overruled are both %v", c.Overruled)

@@ -24,9 +24,10 @@ type ProviderState struct {
 	UsedToday, UsedThisMonth int
 
 	// The rest is kept only in a shared log. DeliveredAt is when it last reported a
-	// delivery, and Called counts the recipients of all the calls that it has ever had.
-	DeliveredAt time.Time
-	Called      int64
+	// delivery. Called counts the recipients of all the calls that it has ever had, and
+	// Ended those of the calls that are over.
+	DeliveredAt   time.Time
+	Called, Ended int64
 }
 
 // State returns a provider's state, which is zero for one never heard of.
@@ -35,12 +36,12 @@ func (p Providers) State(ctx context.Context, name string, now time.Time) (state
 	return state, err
 }
 
-const selectProviders = `SELECT name, paused = 1, rest_until, unconfirmed_since, delivered_at, called FROM providers`
+const selectProviders = `SELECT name, paused = 1, rest_until, unconfirmed_since, delivered_at, called, ended FROM providers`
 
 func scanProvider(row engine.Row, into map[string]*ProviderState) error {
 	var name string
 	var s ProviderState
-	err := row.Scan(&name, &s.Paused, timeColumn{&s.RestUntil}, timeColumn{&s.UnconfirmedSince}, timeColumn{&s.DeliveredAt}, &s.Called)
+	err := row.Scan(&name, &s.Paused, timeColumn{&s.RestUntil}, timeColumn{&s.UnconfirmedSince}, timeColumn{&s.DeliveredAt}, &s.Called, &s.Ended)
 	into[name] = &s
 	return err
 }

@@ -30,13 +30,15 @@ type totals struct {
 	messages map[messageTotal]int
 	attempts map[attemptTotal]int
 	usage    map[usageTotal]int
-	called   map[string]int
+	calls    map[string]callTotal
 }
 
 type messageTotal struct {
 	status Status
 	client string
 }
+
+type callTotal struct{ called, ended int }
 
 type usageTotal struct {
 	provider string
@@ -51,7 +53,7 @@ type attemptTotal struct {
 }
 
 func newTotals() totals {
-	return totals{map[messageTotal]int{}, map[attemptTotal]int{}, map[usageTotal]int{}, map[string]int{}}
+	return totals{map[messageTotal]int{}, map[attemptTotal]int{}, map[usageTotal]int{}, map[string]callTotal{}}
 }
 
 // countMessage adds n to the messages that are like this one: -1 for one that is deleted.
@@ -66,11 +68,20 @@ func (t *tx) countUsage(a *Attempt, recipients int) {
 	}
 }
 
-// countCall counts a new attempt, if there may be other nodes to learn of it.
-func (t *tx) countCall(a *Attempt) {
-	if t.providers != nil && !a.Restored() {
-		t.totals.called[a.Provider] += len(a.Recipients)
+// countCall counts the start or the end of a node's call, for other nodes to learn of.
+// before is nil if the attempt is new.
+func (t *tx) countCall(before, a *Attempt) {
+	if a.Node == 0 {
+		return
 	}
+	total := t.totals.calls[a.Provider]
+	if before == nil {
+		total.called += len(a.Recipients)
+	}
+	if !a.InFlight() && (before == nil || before.InFlight()) {
+		total.ended += len(a.Recipients)
+	}
+	t.totals.calls[a.Provider] = total
 }
 
 // countAttempt adds n to the attempts that ended like this one, if it has.
@@ -96,9 +107,9 @@ func (t *tx) saveTotals(now time.Time) {
 				ON CONFLICT (provider, day) DO UPDATE SET recipients = usage.recipients + excluded.recipients`, k.provider, k.day, n)
 		}
 	}
-	for name, n := range t.totals.called {
-		t.exec(`INSERT INTO providers (name, called) VALUES (?, ?)
-			ON CONFLICT (name) DO UPDATE SET called = providers.called + excluded.called`, name, n)
+	for name, n := range t.totals.calls {
+		t.exec(`INSERT INTO providers (name, called, ended) VALUES (?, ?, ?) ON CONFLICT (name)
+			DO UPDATE SET called = providers.called + excluded.called, ended = providers.ended + excluded.ended`, name, n.called, n.ended)
 	}
 	for k, n := range t.totals.attempts {
 		// A late revision must not bring back, below zero, a bucket that was swept.

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/mailover/mailover/config"
 	"github.com/mailover/mailover/deliverylog"
 )
 
@@ -50,7 +51,10 @@ type cluster struct {
 	node, roomFor       deliverylog.NodeID
 	beatAt, inTouchFrom time.Time
 	surveyedAt          time.Time
-	delivered           map[string]time.Time // as last stored
+	// pressing is set while other nodes' calls are about to make room in a limit by the
+	// second, which a beat would learn too late to use.
+	pressing  bool
+	delivered map[string]time.Time // as last stored
 }
 
 func newCluster(l *Loop) *cluster {
@@ -100,7 +104,11 @@ func (c *cluster) pass(ctx context.Context) (time.Time, error) {
 			return time.Time{}, err
 		}
 	}
-	return c.beatAt.Add(beatEvery), c.survey(ctx)
+	err := c.survey(ctx)
+	if c.pressing {
+		return time.Now().Add(surveyPause), err
+	}
+	return c.beatAt.Add(beatEvery), err
 }
 
 func (c *cluster) beat(ctx context.Context, news bool) error {
@@ -138,6 +146,7 @@ func (c *cluster) catchUp(ctx context.Context) error {
 	if c.surveyedAt.After(asked) {
 		return nil
 	}
+	c.alarm.set(time.Now().Add(surveyPause))
 	return c.survey(ctx)
 }
 
@@ -153,8 +162,12 @@ func (c *cluster) survey(ctx context.Context) error {
 		c.loop.opts.Logger.Info("nodes in the cluster", "count", len(survey.Nodes))
 	}
 	withinShare := true
+	c.pressing = false
 	for _, p := range c.loop.policy.Load().providers {
 		withinShare = p.guard.SetShare(is.share) && withinShare
+		if state := survey.Providers[p.Name]; state != nil && state.Called > state.Ended && len(survey.Nodes) > 1 {
+			c.pressing = c.pressing || slices.ContainsFunc(p.Limits, func(l config.Limit) bool { return l.Period == config.Second })
+		}
 	}
 	c.loop.dispatcher.alarm.ring()
 	for _, lookups := range c.loop.lookups {

@@ -92,7 +92,8 @@ type Loop struct {
 	stopCalls, stopStores context.CancelCauseFunc
 }
 
-// New prepares a loop. It takes submissions at once, and sends nothing before Run.
+// New prepares a loop, and settles the attempts that a crash left in flight. It
+// takes submissions at once, and sends nothing before Run.
 func New(ctx context.Context, opts Options) (*Loop, error) {
 	if opts.jitter == nil {
 		opts.jitter = rand.N[time.Duration]
@@ -110,6 +111,10 @@ func New(ctx context.Context, opts Options) (*Loop, error) {
 	}
 	if err := l.restore(ctx); err != nil {
 		return nil, fmt.Errorf("restore from a backup: %w", err)
+	}
+	// A disk that is full must not keep the gateway from starting. Run tries again.
+	for more, err := l.recover(ctx); err == nil && !more.IsZero(); {
+		more, err = l.recover(ctx)
 	}
 	if _, err := l.survey(ctx); err != nil {
 		return nil, err

@@ -23,7 +23,7 @@ func (l *Loop) recover(ctx context.Context) (time.Time, error) {
 	}
 	stored, err := l.commit(ctx, changes...)
 	if n := len(slices.DeleteFunc(stored, func(stored bool) bool { return !stored })); n > 0 {
-		l.opts.Logger.Warn("recovered calls that were in flight at the last stop", "count", n)
+		l.opts.Logger.Warn("recovered calls that were in flight when their process stopped", "count", n)
 	}
 	return time.Now(), err
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/mailover/mailover/internal/check"
 	"github.com/mailover/mailover/internal/check/dnstest"
+	"github.com/mailover/mailover/internal/dbtest"
 	"github.com/mailover/mailover/internal/sandbox"
 )
 
@@ -75,6 +76,7 @@ func TestCheckIsSilentOfflineAndKeepsAProvidersWordsAsText(t *testing.T) {
 }
 
 func TestCheckFindsAllThatServeWouldRefuse(t *testing.T) {
+	dbtest.OnlySQLite(t)
 	t.Parallel()
 	g := newGateway(t, "sendgrid", "smtp2go", "relay")
 	g.settings = "tls: {cert_file: cert.pem, key_file: key.pem}\ndatabase: missing/mailover.db\n"

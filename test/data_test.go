@@ -9,10 +9,12 @@ import (
 	"testing"
 	"time"
 
+	"github.com/mailover/mailover/internal/dbtest"
 	"github.com/mailover/mailover/internal/wire"
 )
 
 func TestRestoredBackupFlagsOrHoldsWhatMayHaveGoneOutSince(t *testing.T) {
+	dbtest.OnlySQLite(t)
 	t.Parallel()
 	g := newGateway(t, "sendgrid")
 	g.settings += "database: mail.db\n"

@@ -10,6 +10,7 @@ import (
 	"go.yaml.in/yaml/v4"
 
 	"github.com/mailover/mailover/config"
+	"github.com/mailover/mailover/internal/dbtest"
 )
 
 // setting returns what follows the last line of a file that starts so.
@@ -36,6 +37,7 @@ func TestSupervisorsWaitLongerThanAStopTakes(t *testing.T) {
 }
 
 func TestTheImagesCommandKeepsItsDataInTheVolumeAndPassesItsHealthCheck(t *testing.T) {
+	dbtest.OnlySQLite(t)
 	t.Parallel()
 	need(t, "busybox") // whose wget is Alpine's
 	const dockerfile = "../Dockerfile"

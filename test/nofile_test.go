@@ -1,8 +1,13 @@
 package test
 
-import "testing"
+import (
+	"testing"
+
+	"github.com/mailover/mailover/internal/dbtest"
+)
 
 func TestVariablesAloneAreAConfiguration(t *testing.T) {
+	dbtest.OnlySQLite(t)
 	t.Parallel()
 	// Of the usual variables only Azure's has an address, so only it can lead to a stand-in.
 	g := newGateway(t, "azure")

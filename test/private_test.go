@@ -6,6 +6,8 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+
+	"github.com/mailover/mailover/internal/dbtest"
 )
 
 // modes lists the files that match a pattern, each with its mode.
@@ -23,6 +25,7 @@ func (s *shell) modes(pattern string) string {
 }
 
 func TestTheDatabaseAndItsBackupsAreReadableByTheirOwnerAlone(t *testing.T) {
+	dbtest.OnlySQLite(t)
 	t.Parallel()
 	const private = "mailover.db -rw-------, mailover.db-shm -rw-------, mailover.db-wal -rw-------, mailover.db.lock -rw-------"
 	g := newGateway(t, "sendgrid")
@@ -48,6 +51,7 @@ func TestTheDatabaseAndItsBackupsAreReadableByTheirOwnerAlone(t *testing.T) {
 }
 
 func TestAFileThatIsNoDatabaseKeepsItsMode(t *testing.T) {
+	dbtest.OnlySQLite(t)
 	t.Parallel()
 	g := newGateway(t, "sendgrid")
 	g.write("mailover.yaml", g.config()+"database: notes.txt\n")

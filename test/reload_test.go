@@ -6,6 +6,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/mailover/mailover/internal/dbtest"
 	"github.com/mailover/mailover/internal/sandbox"
 	"github.com/mailover/mailover/internal/wire"
 )
@@ -74,6 +75,7 @@ func TestABrokenEditLeavesTheOldConfigurationInForce(t *testing.T) {
 }
 
 func TestHangUpReloadsAndSomeChangesAskForARestart(t *testing.T) {
+	dbtest.OnlySQLite(t)
 	t.Parallel()
 	g := startGateway(t, "sendgrid")
 	g.server.signal(syscall.SIGHUP)

@@ -9,6 +9,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/mailover/mailover/internal/dbtest"
 	"github.com/mailover/mailover/internal/wire"
 )
 
@@ -120,6 +121,7 @@ func TestEventsListenServesNoOtherRoute(t *testing.T) {
 }
 
 func TestAPortThatIsTakenNamesItsKey(t *testing.T) {
+	dbtest.OnlySQLite(t)
 	t.Parallel()
 	g := startSMTP(t, "sendgrid")
 	taken := g.smtpAddress()

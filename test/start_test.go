@@ -7,9 +7,12 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/mailover/mailover/internal/dbtest"
 )
 
 func TestASecondProcessOnTheDatabaseIsRefused(t *testing.T) {
+	dbtest.OnlySQLite(t)
 	t.Parallel()
 	g := startGateway(t, "sendgrid")
 	contains(t, g.fails(1, "serve"), "mailover.db", "another Mailover is using it")
@@ -58,6 +61,7 @@ func TestAFileSavedOnWindowsWorks(t *testing.T) {
 }
 
 func TestWhatAnOrdinaryUserMayNotWriteIsNamedWithItsRemedy(t *testing.T) {
+	dbtest.OnlySQLite(t)
 	t.Parallel()
 	g := startGateway(t, "sendgrid")
 	g.stop()

@@ -18,9 +18,9 @@ import (
 
 const (
 	clusterNodes       = 3
-	clusterRate        = 120 // messages a second, which is more than the primary's limit
+	clusterRate        = 80 // messages a second; the backlog after a fault meets the limit
 	clusterLimit       = 100
-	clusterConcurrency = 12
+	clusterConcurrency = 24
 	// pastDeath is long enough for a node to be given up for dead.
 	pastDeath = 16 * time.Second
 )

@@ -157,7 +157,8 @@ CREATE TABLE providers (
     rest_until        BIGINT,
     unconfirmed_since BIGINT,
     delivered_at      BIGINT,
-    called            BIGINT NOT NULL DEFAULT 0
+    called            BIGINT NOT NULL DEFAULT 0,
+    ended             BIGINT NOT NULL DEFAULT 0
 );
 
 CREATE TABLE usage (

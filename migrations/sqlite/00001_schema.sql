@@ -165,8 +165,11 @@ CREATE TABLE providers (
     paused            INTEGER NOT NULL DEFAULT 0,
     rest_until        INTEGER,
     unconfirmed_since INTEGER,
-    delivered_at      INTEGER,                   -- these two are kept only in a cluster
-    called            INTEGER NOT NULL DEFAULT 0 -- recipients of all calls ever
+
+    -- Kept only in a cluster.
+    delivered_at      INTEGER,
+    called            INTEGER NOT NULL DEFAULT 0, -- recipients of all calls ever,
+    ended             INTEGER NOT NULL DEFAULT 0  -- and of those that have ended
 ) STRICT, WITHOUT ROWID;
 
 -- Recipients that a provider took or may have taken, for each day in UTC.

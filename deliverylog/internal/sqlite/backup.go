@@ -16,7 +16,7 @@ import (
 const (
 	walSuffix = "-wal"
 	// existing opens a file as it is, and creates none.
-	existing = common + "&mode=rw&_synchronous=FULL"
+	existing = common + "&mode=rw&_synchronous=FULL&_secure_delete=ON"
 )
 
 // Backup copies the file at path as it is at one moment. It is only a reader there,

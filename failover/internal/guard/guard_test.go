@@ -251,6 +251,13 @@ func TestCeilingRisesOnlyAsCallsPass(t *testing.T) {
 	}
 }
 
+func TestOtherNodesCallsStopCountingAPeriodAfterTheyEnd(t *testing.T) {
+	b := newBench(t, config.Limit{Count: 10, Period: config.Second})
+	b.Learn(deliverylog.ProviderState{Called: 10, Ended: 4}, b.now)
+	b.refuses(Ask{Recipients: 4}, deliverylog.SkipLimit, time.Second)
+	b.refuses(Ask{Recipients: 5}, deliverylog.SkipLimit, beginWithin+transit)
+}
+
 func TestMonthlyQuotaCountsWhatWasTakenAndResetsInUTC(t *testing.T) {
 	b := newBench(t, config.Limit{Count: 2, Period: config.Month})
 	b.calls(1, providers.Unavailable, providers.Unknown)

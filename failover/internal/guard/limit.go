@@ -13,9 +13,6 @@ import (
 // window starts when the call arrives, so ours must not start any sooner.
 const transit = 500 * time.Millisecond
 
-// beginWithin is how long a permit lasts where other nodes count it against a rate.
-const beginWithin = 2 * time.Second
-
 // Limit counts recipients against one of a provider's limits.
 //
 // A sliding limit is a rate, and counts every call, as providers do. A calendar
@@ -23,8 +20,7 @@ const beginWithin = 2 * time.Second
 type Limit struct {
 	config.Limit
 	used int
-	// passed is how much of the provider's Called is known to count no longer.
-	passed int64
+	shared
 	// entries holds what is counted, in order of expiry as nearly as matters: one
 	// that expires out of turn is merely counted a little longer. There is one for
 	// each call in a sliding limit, so never more than Count that count.
@@ -53,34 +49,13 @@ func LoadLimit(ctx context.Context, history History, provider string, state deli
 			l.charge(call.Recipients, call.StartedAt)
 		}
 		l.passed = state.Called - int64(l.used)
+		l.proven = l.passed
 		return l, err
 	}
 	l.learn(state, now)
 	l.turnedLow() // if it is, that was reported before the restart
 	return l, nil
 }
-
-// learn takes up the calls that the log knows of and the limit does not.
-func (l *Limit) learn(state deliverylog.ProviderState, now time.Time) {
-	if l.sliding() {
-		// They were stored by now, so they begin within beginWithin or never.
-		if others := state.Called - l.passed - int64(l.used); others > 0 {
-			l.charge(int(others), now.Add(beginWithin))
-		}
-		return
-	}
-	used := state.UsedThisMonth
-	if l.Period == config.Day {
-		used = state.UsedToday
-	}
-	l.expire(now)
-	l.charge(used-l.used, now)
-	l.passed = state.Called - int64(used)
-}
-
-// ceiling is the most that the provider's Called may come to. It rests only on what has
-// passed, so it is safe however little the limit knows of other nodes' latest calls.
-func (l *Limit) ceiling(ask Ask) int64 { return max(1, l.passed+int64(l.room(ask))) }
 
 // room lets bulk mail that is larger than its share go when nothing else has.
 func (l *Limit) room(ask Ask) int { return max(bulkShare(l.Count, ask), ask.Recipients) }
@@ -100,6 +75,7 @@ func (l *Limit) end(now time.Time) time.Time {
 func (l *Limit) expiry(now time.Time) time.Time { return now.Add(transit + l.Period.Duration()) }
 
 func (l *Limit) expire(now time.Time) {
+	l.prove(now)
 	for len(l.entries) > 0 && !l.entries[0].expires.After(now) {
 		e := l.entries[0]
 		if l.entries = l.entries[1:]; e.waiting {
@@ -143,7 +119,7 @@ func (l *Limit) roomAt(ask Ask, now time.Time) time.Time {
 			at = e.expires
 		}
 	}
-	return at
+	return l.provenRoomAt(ask, now, at)
 }
 
 // turnedLow reports, once a period, that nine tenths of a quota are spent.

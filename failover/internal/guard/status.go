@@ -52,7 +52,7 @@ func (g *Guard) Status(now time.Time) Status {
 	}
 	for _, limit := range g.limits {
 		limit.expire(now)
-		s.Left[limit.Period] = max(0, limit.Count-limit.used)
+		s.Left[limit.Period] = limit.left()
 	}
 	return s
 }
