@@ -92,6 +92,9 @@ func (g *Guard) SetShare(share deliverylog.Share) bool {
 func (g *Guard) Learn(state deliverylog.ProviderState, now time.Time) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
+	if !g.silence.marked.IsZero() && state.UnconfirmedSince.IsZero() {
+		g.silence.accepted = 0 // the delivery that lifted the mark may not be stored yet
+	}
 	g.paused, g.silence.marked = state.Paused, state.UnconfirmedSince
 	if state.RestUntil.After(g.rest.until) {
 		g.rest.until = state.RestUntil

@@ -258,6 +258,19 @@ func TestOtherNodesCallsStopCountingAPeriodAfterTheyEnd(t *testing.T) {
 	b.refuses(Ask{Recipients: 5}, deliverylog.SkipLimit, beginWithin+transit)
 }
 
+func TestSilenceThatAnotherNodeEndedIsNotMarkedAgain(t *testing.T) {
+	b := newBench(t)
+	b.Configure(Rules{Concurrency: 64, SilentAfter: time.Minute}, nil)
+	b.calls(silentCalls, providers.Accepted)
+	b.now = b.now.Add(time.Minute)
+	since, _ := b.Silence(b.now)
+	b.Learn(deliverylog.ProviderState{UnconfirmedSince: since}, b.now)
+	b.Learn(deliverylog.ProviderState{}, b.now)
+	if again, _ := b.Silence(b.now); since.IsZero() || !again.IsZero() {
+		t.Errorf("silent since %v, and then since %v", since, again)
+	}
+}
+
 func TestMonthlyQuotaCountsWhatWasTakenAndResetsInUTC(t *testing.T) {
 	b := newBench(t, config.Limit{Count: 2, Period: config.Month})
 	b.calls(1, providers.Unavailable, providers.Unknown)
