@@ -24,6 +24,9 @@ const (
 	judgeAfter = 6 * time.Second
 	// quietAfter is when a node is no longer waited for, and a gap in its own beats counts.
 	quietAfter = 3 * time.Second
+	// handOver is how long a job that has changed hands is left undone, for its last
+	// node to learn of that and store what it did.
+	handOver = 3 * time.Second
 	// surveyPause spaces out the surveys that a stream of notifications would bring.
 	surveyPause = 50 * time.Millisecond
 )
@@ -36,6 +39,26 @@ type seat struct {
 	share deliverylog.Share
 	// until is when the node must stop starting calls. It is zero if it may start none.
 	until time.Time
+	// Before settledAt it has only the jobs that were in kept too, or none if that is nil.
+	settledAt time.Time
+	kept      *deliverylog.Share
+}
+
+func (s *seat) has(job string, now time.Time) bool {
+	return s.share.Has(job) && (!now.Before(s.settledAt) || s.kept != nil && s.kept.Has(job))
+}
+
+// follow begins a hand-over if the node's share has changed.
+func (s *seat) follow(was *seat, now time.Time) {
+	switch newcomer := was.until.IsZero() || was.node != s.node; {
+	case newcomer && s.share.Of == 1:
+	case !newcomer && was.share == s.share:
+		s.settledAt, s.kept = was.settledAt, was.kept
+	case newcomer || now.Before(was.settledAt):
+		s.settledAt = now.Add(handOver)
+	default:
+		s.settledAt, s.kept = now.Add(handOver), new(was.share)
+	}
 }
 
 // cluster keeps this node in step with the others that share its log. There is no
@@ -73,8 +96,9 @@ func (c *cluster) share() deliverylog.Share { return c.seat.Load().share }
 
 // Owns reports whether a job that only one node should do at a time falls to this one.
 func (l *Loop) Owns(job string) bool {
-	_, seated := l.cluster.mayCall(time.Now())
-	return seated && l.cluster.share().Has(job)
+	now := time.Now()
+	_, seated := l.cluster.mayCall(now)
+	return seated && l.cluster.seat.Load().has(job, now)
 }
 
 // Nodes counts the live nodes that share the log, this one included.
@@ -85,9 +109,7 @@ func (c *cluster) run(ctx context.Context) {
 	var listening sync.WaitGroup
 	defer listening.Wait()
 	nodes := c.loop.opts.Log.Nodes()
-	if !c.loop.opts.deaf {
-		listening.Go(func() { nodes.Listen(ctx, func() { c.alarm.set(time.Now().Add(surveyPause)) }) })
-	}
+	listening.Go(func() { nodes.Listen(ctx, func() { c.alarm.set(time.Now().Add(surveyPause)) }) })
 	c.loop.repeat(ctx, "keep in touch", c.alarm, c.pass)
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
 	defer cancel()
@@ -157,6 +179,7 @@ func (c *cluster) survey(ctx context.Context) error {
 		return err
 	}
 	was, is := c.seat.Load(), c.seatAmong(survey.Nodes)
+	is.follow(was, time.Now())
 	c.seat.Store(is)
 	if is.share.Of != was.share.Of {
 		c.loop.opts.Logger.Info("nodes in the cluster", "count", len(survey.Nodes))

@@ -107,7 +107,7 @@ func (k *lookupLoop) pass(ctx context.Context) (time.Time, error) {
 		i := slices.IndexFunc(m.Attempts, func(a deliverylog.Attempt) bool {
 			return a.Outcome == k.outcome && !a.LookupAt.IsZero() && !a.LookupAt.After(now)
 		})
-		if _, busy := k.asking[m.ID]; !busy && i >= 0 && len(k.asking) < maxLookups {
+		if _, busy := k.asking[m.ID]; !busy && i >= 0 && len(k.asking) < maxLookups && k.loop.Owns(m.ID) {
 			k.asking[m.ID] = true
 			k.running.Go(func() { k.lookUp(ctx, m, &m.Attempts[i]) })
 		}
