@@ -28,6 +28,8 @@ const (
 var (
 	ErrNotFound = errors.New("no such message")
 	ErrClosed   = errors.New("the delivery log is closed")
+	// ErrInDoubt is the one failure of a write that may have taken effect.
+	ErrInDoubt = errors.New("the commit's reply was lost")
 )
 
 // Log is an open delivery log. It is safe for concurrent use.
@@ -75,6 +77,9 @@ func DatabaseName(database string) string {
 	}
 	return database
 }
+
+// Probe finds out whether a node could use a postgres:// URL, and changes nothing.
+func Probe(ctx context.Context, url string) error { return postgres.Probe(ctx, url) }
 
 // InUse reports whether another process has a SQLite file open. Unlike Open, it
 // neither creates nor upgrades one.

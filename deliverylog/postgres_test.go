@@ -125,6 +125,46 @@ func TestLogResumesWhenTheDatabaseReturns(t *testing.T) {
 	commit(t, l, m, start(m, "p"))
 }
 
+func TestNobodyWaitsForADatabaseThatIsKnownToBeSilent(t *testing.T) {
+	relay := dbtest.NewRelay(t, sharedDatabase(t))
+	l := openAt(t, relay.URL)
+	m := insert(t, l, submissionTo("ann@example.com"), epoch)
+	relay.Silent.Store(true)
+	reading := make(chan error)
+	go func() {
+		_, err := l.Get(t.Context(), m.ID)
+		reading <- err
+	}()
+	_, err := l.Commit(t.Context(), filed(t, m.Change(epoch)))
+	if read := <-reading; !errors.Is(err, engine.ErrAway) || !errors.Is(read, engine.ErrAway) {
+		t.Errorf("a write gave %v, and a read %v", err, read)
+	}
+
+	relay.Silent.Store(false)
+	must(t, l.writer.write(t.Context(), urgent, 0, func(*tx) {
+		l.writer.away.Store(true)
+		if err := l.writer.write(t.Context(), ordinary, 0, func(*tx) {}); !errors.Is(err, engine.ErrAway) {
+			t.Errorf("new mail behind a try gave %v", err)
+		}
+	}))
+	must(t, l.Providers().SetPaused(t.Context(), "p", true))
+	must(t, l.Check(t.Context()))
+}
+
+func TestReadOnlyServerIsAway(t *testing.T) {
+	database := sharedDatabase(t)
+	openAt(t, database)
+	l := openAt(t, database+"&default_transaction_read_only=on")
+	if err := l.Providers().SetPaused(t.Context(), "p", true); !errors.Is(err, engine.ErrAway) || errors.Is(err, ErrInDoubt) || l.Check(t.Context()) == nil {
+		t.Errorf("a write gave %v, and the check %v", err, l.Check(t.Context()))
+	}
+	several := strings.Replace(database, "@", "@127.0.0.1:1,", 1)
+	openAt(t, several)
+	if _, err := Open(t.Context(), several+"&default_transaction_read_only=on"); err == nil || !strings.Contains(err.Error(), "read only") {
+		t.Errorf("a read-only host among several gave %v", err)
+	}
+}
+
 func TestFrozenNodeLosesTheWriteLock(t *testing.T) {
 	database := sharedDatabase(t)
 	frozen, other := openAt(t, database), openAt(t, database)

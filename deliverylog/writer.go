@@ -23,6 +23,8 @@ const (
 	// the wait between the askings.
 	doubtFor   = 5 * time.Second
 	doubtPause = 100 * time.Millisecond
+	// awayPatience is how long new mail waits for its turn while the database is away.
+	awayPatience = 250 * time.Millisecond
 	// markLife is how long the mark of a process that no longer writes is kept.
 	markLife = 24 * time.Hour
 )
@@ -50,6 +52,8 @@ type writer struct {
 	// withdraw, or certain to be answered.
 	waiting [3]chan *write
 	failing atomic.Bool
+	// away is set while the last transaction could not reach the database.
+	away atomic.Bool
 	// deleted is set while the write-ahead log may hold mail that was deleted.
 	deleted atomic.Bool
 	sweptAt time.Time
@@ -87,6 +91,9 @@ func startWriter(db engine.Database, sequence int64) *writer {
 // after that the caller must learn the result, or it could not know what was stored.
 func (w *writer) write(ctx context.Context, p precedence, bytes int, do func(*tx)) error {
 	op := &write{do: do, bytes: bytes, done: make(chan error, 1)}
+	if p == ordinary && w.away.Load() {
+		return w.tryNow(op)
+	}
 	select {
 	case w.waiting[p] <- op:
 		return <-op.done
@@ -94,6 +101,16 @@ func (w *writer) write(ctx context.Context, p precedence, bytes int, do func(*tx
 		return ErrClosed
 	case <-ctx.Done():
 		return fmt.Errorf("wait to write: %w", context.Cause(ctx))
+	}
+}
+
+// tryNow keeps new mail from waiting behind a try that will most likely time out.
+func (w *writer) tryNow(op *write) error {
+	select {
+	case w.waiting[ordinary] <- op:
+		return <-op.done
+	case <-time.After(awayPatience):
+		return fmt.Errorf("write to the database: %w", engine.ErrAway)
 	}
 }
 
@@ -134,6 +151,7 @@ func (w *writer) commit(batch []*write) {
 	if errors.Is(err, errCutOff) {
 		t, err = w.transact(batch)
 	}
+	w.away.Store(errors.Is(err, engine.ErrAway))
 	if err != nil && len(batch) > 1 && !errors.Is(err, engine.ErrAway) {
 		// One write's fault must not become the others'.
 		for i := range batch {
@@ -197,7 +215,7 @@ func (w *writer) transact(batch []*write) (*tx, error) {
 	}
 	if mark != 0 {
 		if last, known := w.lastMark(ctx); !known {
-			return nil, err
+			return nil, fmt.Errorf("%w: %w", ErrInDoubt, err)
 		} else if last == mark {
 			return t, nil
 		}

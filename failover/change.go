@@ -10,6 +10,11 @@ import (
 // advance applies what happens next to a message. One that has ended may have
 // content to drop at once.
 func (l *Loop) advance(c *deliverylog.Change, now time.Time, mayCall bool) (decision, error) {
+	if c.After.Status == deliverylog.Queued && l.doubts.wasRefused(c.After) {
+		if err := c.Apply(deliverylog.Stop{Reason: deliverylog.ReasonCanceled}); err != nil {
+			return decision{}, err
+		}
+	}
 	if c.After.Status != deliverylog.Queued {
 		if keep := l.Config().RetentionOf(c.After.Client).Content; keep == 0 || c.After.Erased() {
 			return decision{}, c.Apply(deliverylog.DropContent{Keep: keep})
@@ -104,15 +109,8 @@ func (l *Loop) commit(ctx context.Context, changes ...*deliverylog.Change) ([]bo
 	}
 	stored, err := l.opts.Log.Commit(ctx, changes...)
 	l.committed(changes, stored)
-	l.suspect(err)
+	l.suspect(err, changes)
 	return stored, err
-}
-
-// suspect looks for a claim that was stored by a commit which reported failure.
-func (l *Loop) suspect(err error) {
-	if err != nil {
-		l.orphans.set(time.Now().Add(storePause))
-	}
 }
 
 // committed follows up those of some changes that were stored.
@@ -141,6 +139,7 @@ func (l *Loop) announce(c *deliverylog.Change) {
 	if !m.Status.Ended() {
 		return
 	}
+	l.doubts.refused.Delete(m.ID) // an operator may retry it
 	l.waiters.wake(m)
 	l.pruner.notice(c)
 	if m.Reason != "" && (c.Before == nil || c.Before.Status != m.Status) {

@@ -48,7 +48,6 @@ type Options struct {
 	Observer Observer
 
 	jitter guard.Jitter // tests make it repeatable
-	deaf   bool         // to notifications, whose socket would keep fake time from passing
 }
 
 // Observer is told what a Loop does. Its methods must be quick, are called from
@@ -82,6 +81,7 @@ type Loop struct {
 	waiters    waiters
 
 	inHand inHand
+	doubts doubts
 	// unstored counts verdicts that the log has refused. While there are any, no
 	// call starts: it would only make another.
 	unstored atomic.Int32

@@ -10,8 +10,8 @@ import (
 )
 
 // recover ends the calls that nobody will finish: those of the last process, of a dead
-// node, or of a claim whose commit seemed to fail. Each may or may not have been taken,
-// so it ends as unknown and follows that policy.
+// node, or of a claim whose commit seemed to fail. One that may have been made ends as
+// unknown, and follows that policy.
 func (l *Loop) recover(ctx context.Context) (time.Time, error) {
 	messages, err := l.opts.Log.Queue().Orphans(ctx, l.cluster.seat.Load().node, l.inHand.has, batchSize)
 	if err != nil || len(messages) == 0 {
@@ -29,6 +29,9 @@ func (l *Loop) recover(ctx context.Context) (time.Time, error) {
 }
 
 func (l *Loop) interrupted(m *deliverylog.Message) deliverylog.Step {
+	if l.doubts.wasUncalled(m) {
+		return notCalled(m, deliverylog.ErrInDoubt)
+	}
 	a := m.Attempts[len(m.Attempts)-1]
 	end := deliverylog.End{
 		Attempt: a.Number, At: time.Now(),

@@ -76,7 +76,7 @@ func (l *Loop) submit(ctx context.Context, submissions []deliverylog.Submission,
 			}
 		}
 		stored, err = l.opts.Log.Insert(ctx, admitted, together)
-		l.suspect(err)
+		l.suspect(err, admitted)
 	}
 	for j, c := range admitted {
 		taken := err == nil && stored[j]

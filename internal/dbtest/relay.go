@@ -17,6 +17,10 @@ type Relay struct {
 	// LoseCommit loses the reply to the next commit, and its connection. With StayAway,
 	// the database is then away too.
 	LoseCommit, StayAway atomic.Bool
+	// LoseCommitOf sets LoseCommit when this text is next sent to the database.
+	LoseCommitOf atomic.Pointer[string]
+	// Silent drops all that is sent to the database, and closes nothing.
+	Silent atomic.Bool
 
 	mu    sync.Mutex
 	away  bool
@@ -80,7 +84,7 @@ func (r *Relay) carry(client net.Conn, address string) {
 	var asking sync.WaitGroup
 	defer asking.Wait()
 	asking.Go(func() {
-		_, _ = io.Copy(server, client)
+		_, _ = io.Copy(requests{r, server}, client)
 		_ = server.Close()
 	})
 	defer func() { _ = client.Close() }()
@@ -93,4 +97,21 @@ func (r *Relay) carry(client net.Conn, address string) {
 		_, lost := client.Write(reply[:n])
 		open = err == nil && lost == nil
 	}
+}
+
+// requests is the way to the database.
+type requests struct {
+	*Relay
+	server io.Writer
+}
+
+func (r requests) Write(request []byte) (int, error) {
+	if r.Silent.Load() {
+		return len(request), nil
+	}
+	if text := r.LoseCommitOf.Load(); text != nil && bytes.Contains(request, []byte(*text)) {
+		r.LoseCommitOf.Store(nil)
+		r.LoseCommit.Store(true)
+	}
+	return r.server.Write(request)
 }

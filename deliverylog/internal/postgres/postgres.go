@@ -11,10 +11,12 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/stdlib"
 	"github.com/pressly/goose/v3"
 
@@ -29,6 +31,7 @@ const (
 	readers    = 4
 	// unreadable is the name of a URL that cannot be taken apart.
 	unreadable = "postgres://…"
+	needsOwner = "the user must own the database, or be granted CREATE on its schema"
 )
 
 var errURL = errors.New("it is not a URL like postgres://user:password@host:5432/name; percent-encode any symbol in the password")
@@ -55,6 +58,7 @@ type Database struct {
 	sender           string
 	writer           *pgx.Conn // nil or closed while there is none
 	reader, searcher *sql.DB
+	line             line
 }
 
 // Open connects, and creates or upgrades the tables.
@@ -104,6 +108,11 @@ func parse(database string) (*pgx.ConnConfig, error) {
 	config.ConnectTimeout = cmp.Or(config.ConnectTimeout, connectTimeout)
 	config.RuntimeParams["application_name"] = cmp.Or(config.RuntimeParams["application_name"], "mailover")
 	config.RuntimeParams["client_encoding"] = "UTF8"
+	// Among several hosts, the first that answers may be a standby.
+	elsewhere := func(f *pgconn.FallbackConfig) bool { return f.Host != config.Host || f.Port != config.Port }
+	if config.ValidateConnect == nil && slices.ContainsFunc(config.Fallbacks, elsewhere) {
+		config.ValidateConnect = pgconn.ValidateConnectTargetSessionAttrsReadWrite
+	}
 	return config, nil
 }
 
@@ -150,7 +159,7 @@ func (d *Database) migrate(ctx context.Context) error {
 		return err
 	}
 	if err = engine.Migrate(ctx, db, goose.DialectPostgres, files); code(err) == insufficientPrivilege {
-		return fmt.Errorf("%w; the user must own the database, or be granted CREATE on its schema", err)
+		return fmt.Errorf("%w; %s", err, needsOwner)
 	}
 	return err
 }
@@ -167,7 +176,7 @@ func (*Database) Shared() bool { return true }
 
 // Pools returns the connections that read.
 func (d *Database) Pools() (reader, searcher engine.Pool) {
-	return readPool{d.reader}, readPool{d.searcher}
+	return readPool{d.reader, &d.line}, readPool{d.searcher, &d.line}
 }
 
 // Flush has nothing to do: deleted rows are the server's to vacuum.

@@ -1,15 +1,21 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 
 	"github.com/mailover/mailover/deliverylog/internal/engine"
 )
 
-type readPool struct{ db *sql.DB }
+type readPool struct {
+	db   *sql.DB
+	line *line
+}
 
 func (p readPool) Begin(ctx context.Context) (_ engine.Snapshot, err error) {
+	ctx, done := p.line.watch(ctx)
+	defer done()
 	// After a restart of the server, each idle connection fails once.
 	for range readers + 1 {
 		var s snapshot
@@ -21,7 +27,7 @@ func (p readPool) Begin(ctx context.Context) (_ engine.Snapshot, err error) {
 		}
 		s.End()
 	}
-	return nil, err
+	return nil, cmp.Or(context.Cause(ctx), err)
 }
 
 type snapshot struct{ conn *sql.Conn }

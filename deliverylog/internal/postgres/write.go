@@ -18,6 +18,7 @@ const turnTimeout = 10 * time.Second
 const (
 	lockNotAvailable      = "55P03"
 	insufficientPrivilege = "42501"
+	readOnly              = "25006"
 )
 
 // One lock orders all writes, as SQLite's does. So no two nodes deadlock, what a write
@@ -25,7 +26,7 @@ const (
 // It is named for a table, which keeps two logs in one database apart.
 const (
 	lockID = `'commits'::regclass::oid`
-	begin  = `BEGIN ISOLATION LEVEL READ COMMITTED READ WRITE;
+	begin  = `BEGIN ISOLATION LEVEL READ COMMITTED;
 		SELECT set_config('lock_timeout', '500', true), ` + planByIndex + `,
 			CASE current_setting('synchronous_commit') WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END;
 		SELECT pg_advisory_xact_lock(` + lockID + `::bigint)`
@@ -42,12 +43,14 @@ func (d *Database) Begin(ctx context.Context) (_ engine.Tx, err error) {
 	ctx, cancel := context.WithTimeout(ctx, turnTimeout)
 	defer cancel()
 	if d.writer != nil {
-		if err := d.lock(ctx); err == nil || !d.writer.IsClosed() || ctx.Err() != nil {
+		if err := d.lock(ctx); err == nil || !d.writer.IsClosed() || timedOut(err) {
 			return d.begun(err)
 		}
 	}
 	if d.writer, err = pgx.ConnectConfig(ctx, d.config); err == nil {
 		err = d.lock(ctx)
+	} else {
+		d.line.note(err)
 	}
 	return d.begun(err)
 }
@@ -62,11 +65,11 @@ func (d *Database) begun(err error) (engine.Tx, error) {
 
 func (d *Database) lock(ctx context.Context) error {
 	for {
-		_, err := d.writer.Exec(ctx, begin)
+		err := d.ask(ctx, begin)
 		if code(err) != lockNotAvailable {
 			return err
 		}
-		if _, err := d.writer.Exec(ctx, evict); err != nil {
+		if err := d.ask(ctx, evict); err != nil {
 			return err
 		}
 	}
@@ -105,7 +108,7 @@ func (t tx) send(ctx context.Context, batch *pgx.Batch) error {
 	ctx, cancel := context.WithTimeout(ctx, turnTimeout)
 	defer cancel()
 	err := t.writer.SendBatch(ctx, batch).Close()
-	if err != nil && t.writer.IsClosed() {
+	if err != nil && (t.writer.IsClosed() || code(err) == readOnly) {
 		return fmt.Errorf("%w: %w", engine.ErrAway, err)
 	}
 	return err
