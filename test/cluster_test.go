@@ -179,6 +179,48 @@ func TestNodeWaitsOutAnAbsentDatabase(t *testing.T) {
 	equal(t, "calls", g.counts("sendgrid").Calls, 2)
 }
 
+// The sender is told to try again, though the message is stored with an attempt.
+func TestMessageWhoseCommitStaysInDoubtIsSentOnce(t *testing.T) {
+	for key, want := range map[string]string{"key": "sent: sendgrid unavailable, sendgrid accepted", "": "canceled: sendgrid unavailable"} {
+		t.Run("key="+key, func(t *testing.T) {
+			g := newCluster(t, "sendgrid")
+			relay := dbtest.NewRelay(t, g.env[databaseVariable])
+			g.env[databaseVariable] = relay.URL
+			g.start()
+			g.deliver(mailTo("first"))
+			request := mailTo("in doubt")
+			request.OnUnknown = "hold"
+			relay.StayAway.Store(true)
+			relay.LoseCommitOf.Store(new("in doubt"))
+			if _, _, err := g.post(request, key); err == nil || !strings.Contains(err.Error(), "503") {
+				t.Fatalf("the post gave %v", err)
+			}
+			relay.SetAway(false)
+			eventually(t, "it is ready", g.ready)
+			var stored wire.List[wire.Message]
+			g.get("/v1/messages", &stored)
+			equal(t, "story", story(g.ended(stored.Data[0].ID)), want)
+			id, _, err := g.post(request, key)
+			must(t, err)
+			g.ended(id)
+			equal(t, "copies", g.copies()["in doubt"], 1)
+		})
+	}
+}
+
+func TestCheckLogsInToPostgres(t *testing.T) {
+	g := newCluster(t, "sendgrid", "smtp2go")
+	database, run := g.env[databaseVariable], g.check()
+	contains(t, run(0, "--strict"), "Credentials", "ok", "database", "logged in to postgres://")
+	g.env[databaseVariable] = database + "&default_transaction_read_only=on"
+	contains(t, run(1), "error", "database", "read-only")
+	g.env[databaseVariable] = "postgres://me:hunter2@127.0.0.1:1/mail"
+	text := run(1)
+	contains(t, text, "error", "database", "check that the server is up")
+	equal(t, "the password is shown", strings.Contains(text, "hunter2"), false)
+	run(0, "--offline")
+}
+
 func TestMigrateMovesQueuedMailToPostgres(t *testing.T) {
 	g := newCluster(t, "sendgrid")
 	database := g.env[databaseVariable]

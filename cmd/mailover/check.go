@@ -29,9 +29,10 @@ func (p *process) checkCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "check",
 		Short: "Find out whether the backup will work",
-		Long: `Validate the configuration, look for mail that has no backup, and test each
-provider's credentials. It needs no running gateway, leaves the database alone, and
-sends no mail without --send-to. It exits 1 if it finds an error.`,
+		Long: `Validate the configuration, look for mail that has no backup, and test the
+credentials of each provider and of PostgreSQL. It needs no running gateway, changes no
+database, and sends no mail without --send-to.
+It exits 1 if it finds an error.`,
 		Example: `  mailover check --offline --strict
   mailover check --domain example.com --selector smtp2go=s123456
   mailover check --send-to you@example.com --from shop@example.com`,

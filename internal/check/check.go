@@ -2,7 +2,7 @@
 // over: whether mail has a second provider, whether each provider takes its
 // credentials, and what a sending domain publishes.
 //
-// It needs no gateway and no database, and sends mail only when given an address.
+// It needs no gateway, changes no database, and sends mail only when given an address.
 // What it cannot tell it reports as such, never as good or as absent.
 package check
 
@@ -18,6 +18,7 @@ import (
 	"sync"
 
 	"github.com/mailover/mailover/config"
+	"github.com/mailover/mailover/deliverylog"
 	"github.com/mailover/mailover/providers"
 )
 
@@ -83,6 +84,7 @@ func Run(ctx context.Context, o Options) Report {
 	}
 
 	usable := slices.DeleteFunc(slices.Clone(all), func(p provider) bool { return p.sender == nil })
+	r.add(CredentialsTopic, "", databaseServer(ctx, o.Config.Database))
 	r.add(CredentialsTopic, "", sideBySide(usable, func(p provider) []Finding { return []Finding{p.credentials(ctx)} }))
 	for _, name := range o.Domains {
 		r.add(DomainTopic, name, newDomain(name, all, o).check(ctx))
@@ -101,6 +103,16 @@ func databaseFolder(database string) []Finding {
 	}
 	return []Finding{found(Warning, "database", "there is no folder %s here, and the gateway will not start without it", folder).
 		mend("create it, or set database to a file in a folder that exists")}
+}
+
+func databaseServer(ctx context.Context, database string) []Finding {
+	if !strings.Contains(database, "://") {
+		return nil
+	}
+	if err := deliverylog.Probe(ctx, database); err != nil {
+		return []Finding{found(Error, "database", "%s: %s", deliverylog.DatabaseName(database), strings.Join(strings.Fields(err.Error()), " "))}
+	}
+	return []Finding{found(OK, "database", "logged in to %s, and may write", deliverylog.DatabaseName(database))}
 }
 
 // providerOrder puts the main priority first, and the others by name.
