@@ -3,7 +3,6 @@ package api
 import (
 	"net/http"
 
-	"github.com/mailover/mailover/api/internal/intake"
 	"github.com/mailover/mailover/api/internal/jsonread"
 	"github.com/mailover/mailover/deliverylog"
 	"github.com/mailover/mailover/failover"
@@ -41,9 +40,8 @@ func (s *Server) action(change func(*call, *deliverylog.Message, jsonread.Value)
 }
 
 func (s *Server) cancel(c *call, m *deliverylog.Message, body jsonread.Value) (*deliverylog.Message, error) {
-	var r jsonread.Reader
-	if r.Fields("", body); len(r.Faults) > 0 {
-		return nil, invalidRequest(r.Faults...)
+	if err := noFields(body); err != nil {
+		return nil, err
 	}
 	return s.opts.Loop.Cancel(c.r.Context(), m)
 }
@@ -52,16 +50,21 @@ func (s *Server) retry(c *call, m *deliverylog.Message, body jsonread.Value) (*d
 	var r jsonread.Reader
 	var opts failover.RetryOptions
 	for _, f := range r.Fields("", body, "force", "via") {
-		if f.Name == "force" {
-			opts.Force = r.Bool(f.At, f.Value)
-		} else {
-			opts.Via = intake.AsConfigured(r.Word(f.At, f.Value), s.opts.Loop.Config().Providers)
-		}
+		s.readRetryOption(&r, f, &opts)
 	}
 	if len(r.Faults) > 0 {
 		return nil, invalidRequest(r.Faults...)
 	}
 	return s.opts.Loop.Retry(c.r.Context(), m, opts)
+}
+
+func (s *Server) readRetryOption(r *jsonread.Reader, f jsonread.Member, into *failover.RetryOptions) {
+	switch f.Name {
+	case "force":
+		into.Force = r.Bool(f.At, f.Value)
+	case "via":
+		into.Via = s.providerNamed(r.Word(f.At, f.Value))
+	}
 }
 
 func (s *Server) resolve(c *call, m *deliverylog.Message, body jsonread.Value) (*deliverylog.Message, error) {

@@ -7,7 +7,6 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
-	"github.com/mailover/mailover/api/internal/intake"
 	"github.com/mailover/mailover/deliverylog"
 	"github.com/mailover/mailover/internal/wire"
 	"github.com/mailover/mailover/providers"
@@ -34,7 +33,7 @@ func (s *Server) attemptOperations() []operation {
 func (s *Server) attemptQuery(q *query) (deliverylog.AttemptFilter, deliverylog.Page, error) {
 	filter := deliverylog.AttemptFilter{
 		MessageID: strings.ToLower(q.text("message_id")),
-		Provider:  intake.AsConfigured(q.text("provider"), s.opts.Loop.Config().Providers),
+		Provider:  s.providerNamed(q.text("provider")),
 		Since:     q.time("since"),
 		Until:     q.time("until"),
 	}

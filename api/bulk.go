@@ -8,7 +8,6 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
-	"github.com/mailover/mailover/api/internal/intake"
 	"github.com/mailover/mailover/api/internal/jsonread"
 	"github.com/mailover/mailover/config"
 	"github.com/mailover/mailover/deliverylog"
@@ -86,7 +85,6 @@ func (s *Server) runBulk(c *call, b bulkRequest, act func(deliverylog.MessageFil
 }
 
 func (s *Server) readBulk(c *call, fields ...string) (b bulkRequest, err error) {
-	cfg := s.opts.Loop.Config()
 	err = s.withBody(c, func(body jsonread.Value) error {
 		var r jsonread.Reader
 		var filter jsonread.Value
@@ -96,13 +94,11 @@ func (s *Server) readBulk(c *call, fields ...string) (b bulkRequest, err error) 
 				filter = f.Value
 			case "dry_run":
 				b.dryRun = r.Bool(f.At, f.Value)
-			case "force":
-				b.retry.Force = r.Bool(f.At, f.Value)
-			case "via":
-				b.retry.Via = intake.AsConfigured(r.Word(f.At, f.Value), cfg.Providers)
+			default:
+				s.readRetryOption(&r, f, &b.retry)
 			}
 		}
-		if b.filter = readFilter(&r, filter, cfg); len(r.Faults) > 0 {
+		if b.filter = readFilter(&r, filter, s.opts.Loop.Config()); len(r.Faults) > 0 {
 			return invalidRequest(r.Faults...)
 		}
 		return nil

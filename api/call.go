@@ -7,7 +7,10 @@ import (
 	"io"
 	"net/http"
 	"strconv"
+	"strings"
 	"time"
+
+	"github.com/go-chi/chi/v5"
 
 	"github.com/mailover/mailover/config"
 	"github.com/mailover/mailover/internal/wire"
@@ -61,7 +64,17 @@ func (c *call) writeBytes(status int, contentType string, body []byte) {
 	_, _ = c.w.Write(body)
 }
 
+// pathID is the id in the path, as the log spells it.
+func (c *call) pathID() string { return strings.ToLower(strings.TrimSpace(chi.URLParam(c.r, "id"))) }
+
 func (c *call) refuse(p *wire.Problem) {
+	named := *p
+	named.RequestID = c.requestID()
+	c.refuseAs(p, p.Status, wire.ProblemType, named)
+}
+
+// refuseAs is refuse for a route whose errors have a shape of their own.
+func (c *call) refuseAs(p *wire.Problem, status int, contentType string, body any) {
 	h := c.w.Header()
 	if p.RetryAfter > 0 {
 		h.Set("Retry-After", strconv.Itoa(p.RetryAfter))
@@ -70,9 +83,7 @@ func (c *call) refuse(p *wire.Problem) {
 		h.Set("Connection", "close") // or net/http would read on before it replies
 		defer c.linger()
 	}
-	named := *p
-	named.RequestID = c.id()
-	_ = c.write(p.Status, wire.ProblemType, named) // a problem always encodes
+	_ = c.write(status, contentType, body) // text and numbers always encode
 }
 
 // linger discards a refused body for a moment. Many clients read no reply until

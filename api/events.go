@@ -7,11 +7,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/danielgtaylor/huma/v2"
@@ -39,6 +37,7 @@ const (
 
 func newEventUploads() *uploads {
 	u := newUploads()
+	u.maxBytes = maxEventBytes
 	u.small, u.large = semaphore.NewWeighted(smallEventRoom), semaphore.NewWeighted(largeEventRoom)
 	return u
 }
@@ -60,7 +59,7 @@ func (s *Server) reportEvents(c *call) error {
 	err := s.takeEvents(c, name)
 	// Only the configuration's names are remembered and logged, never a stranger's.
 	if _, known := configured[name]; known {
-		if p, refused := errors.AsType[*wire.Problem](err); refused && s.refusals.due(name, p.Status, time.Now()) {
+		if p, refused := errors.AsType[*wire.Problem](err); refused && s.seldom.Due(fmt.Sprintf("events %s %d", name, p.Status), refusalQuiet) {
 			s.logger(c).Warn("refusing a provider's events", "provider", name, "status", p.Status, "detail", p.Detail, "from", c.r.RemoteAddr)
 		}
 	}
@@ -77,23 +76,8 @@ func (s *Server) takeEvents(c *call, provider string) error {
 		c.w.Header().Set("WWW-Authenticate", `Basic realm="mailover"`)
 		return problem(http.StatusUnauthorized, "unauthorized",
 			"the secret is missing or wrong: send it as a bearer token, a Basic password or ?secret=")
-	case c.r.ContentLength > maxEventBytes:
-		return tooManyEvents()
 	}
-
-	u := upload{
-		uploads: s.eventUploads, call: c, release: func() {},
-		source: io.LimitReader(c.r.Body, maxEventBytes+1), length: c.r.ContentLength,
-	}
-	defer func() { u.release() }()
-	if err := u.read(); err != nil {
-		return err
-	}
-	if len(u.data) > maxEventBytes {
-		return tooManyEvents()
-	}
-	c.bodyRead = true
-	return s.storeEvents(c, provider, source.Parser, u.data)
+	return s.eventUploads.with(c, anyEncoding, func(u *upload) error { return s.storeEvents(c, provider, source.Parser, u.data) })
 }
 
 // storeEvents answers 503 for every fault that may pass, since some providers never
@@ -126,11 +110,6 @@ func noEvents() error {
 	return problem(http.StatusNotFound, "not_found", "no provider of this name has events in the configuration")
 }
 
-func tooManyEvents() error {
-	return problem(http.StatusRequestEntityTooLarge, "request_too_large",
-		fmt.Sprintf("a request of events may be %d MiB at most", maxEventBytes>>20))
-}
-
 // bearsSecret compares hashes, so that its time tells neither the secret nor its length.
 func bearsSecret(r *http.Request, secret string) bool {
 	_, password, _ := r.BasicAuth()
@@ -142,27 +121,4 @@ func bearsSecret(r *http.Request, secret string) bool {
 		got := sha256.Sum256([]byte(offer))
 		return subtle.ConstantTimeCompare(got[:], want[:]) == 1
 	})
-}
-
-// refusals spaces out the log's lines about refused events, which anyone can cause.
-type refusals struct {
-	mu       sync.Mutex
-	loggedAt map[refusalKind]time.Time
-}
-
-type refusalKind struct {
-	provider string
-	status   int
-}
-
-// due reports whether a refusal is to be logged.
-func (r *refusals) due(provider string, status int, now time.Time) bool {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	kind := refusalKind{provider, status}
-	if now.Sub(r.loggedAt[kind]) < refusalQuiet {
-		return false
-	}
-	r.loggedAt[kind] = now
-	return true
 }

@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/danielgtaylor/huma/v2"
-	"github.com/go-chi/chi/v5"
 
 	"github.com/mailover/mailover/api/internal/intake"
 	"github.com/mailover/mailover/config"
@@ -129,7 +128,7 @@ func wantsSource(h http.Header) bool {
 // visibleMessage returns the message in the path. To a client that may not see it,
 // it does not exist.
 func (s *Server) visibleMessage(c *call) (*deliverylog.Message, error) {
-	m, err := s.opts.Log.Get(c.r.Context(), strings.ToLower(strings.TrimSpace(chi.URLParam(c.r, "id"))))
+	m, err := s.opts.Log.Get(c.r.Context(), c.pathID())
 	if err == nil && m.Client != c.client.Name && !c.client.Can(config.ScopeRead) {
 		return nil, deliverylog.ErrNotFound
 	}

@@ -2,7 +2,6 @@ package api
 
 import (
 	"cmp"
-	"fmt"
 	"net/http"
 	"reflect"
 	"strconv"
@@ -16,10 +15,7 @@ import (
 	"github.com/mailover/mailover/providers"
 )
 
-const (
-	openAPIPath = "/openapi.json"
-	inQuery     = "query"
-)
+const openAPIPath = "/openapi.json"
 
 // describe makes the OpenAPI document. huma serves no request: its errors quote
 // the input and can be changed only for the whole process, and it would parse a
@@ -142,31 +138,4 @@ func refine(schemas map[string]*huma.Schema) {
 	for _, field := range []string{"to", "cc", "bcc", "reply_to"} {
 		request[field] = &huma.Schema{OneOf: append([]*huma.Schema{addresses}, address...)}
 	}
-}
-
-func textSchema() *huma.Schema { return &huma.Schema{Type: huma.TypeString} }
-
-func headerParam(name, description string) *huma.Param {
-	return &huma.Param{Name: name, In: "header", Description: description, Schema: textSchema()}
-}
-
-func queryParam(name, description string, schema *huma.Schema) *huma.Param {
-	return &huma.Param{Name: name, In: inQuery, Description: description, Schema: schema}
-}
-
-func textParam(name, description string) *huma.Param {
-	return queryParam(name, description, textSchema())
-}
-
-func choiceParam[T any](name, description string, options []T) *huma.Param {
-	return queryParam(name, description, &huma.Schema{Type: huma.TypeString, Enum: enum(options)})
-}
-
-// names spells the values of an enumeration as the API does.
-func names[T any](values []T) []string {
-	return showEach(values, func(v T) string { return fmt.Sprint(v) })
-}
-
-func enum[T any](values []T) []any {
-	return showEach(names(values), func(name string) any { return name })
 }

@@ -84,7 +84,7 @@ func (s *Server) problemFor(c *call, err error) *wire.Problem {
 		return refusal(cause)
 	}
 	// A full disk fails every request, and a line for each would fill the next disk.
-	if now := time.Now().Unix(); cause == nil && s.loggedAt.Swap(now) != now {
+	if cause == nil && s.seldom.Due("store", time.Second) {
 		s.logFault(c, "cannot use the database", err)
 	}
 	return temporary(http.StatusServiceUnavailable, "store_unavailable", "the gateway cannot use its database", retryLater)

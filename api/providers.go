@@ -34,7 +34,7 @@ func (s *Server) listProviders(c *call) error {
 }
 
 func (s *Server) setPaused(c *call, paused bool) error {
-	name := intake.AsConfigured(chi.URLParam(c.r, "name"), s.opts.Loop.Config().Providers)
+	name := s.providerNamed(chi.URLParam(c.r, "name"))
 	status, err := s.opts.Loop.SetPaused(c.r.Context(), name, paused)
 	if errors.Is(err, failover.ErrUnknownProvider) {
 		return problem(http.StatusNotFound, "not_found", err.Error())
@@ -44,6 +44,11 @@ func (s *Server) setPaused(c *call, paused bool) error {
 	}
 	s.logger(c).Info("provider paused or resumed", "provider", name, "paused", paused, "client", c.client.Name)
 	return c.reply(http.StatusOK, showProvider(status))
+}
+
+// providerNamed spells a provider's name as the configuration does.
+func (s *Server) providerNamed(name string) string {
+	return intake.AsConfigured(name, s.opts.Loop.Config().Providers)
 }
 
 func showProvider(p failover.ProviderStatus) wire.Provider {

@@ -136,16 +136,12 @@ func (q *query) time(name string) time.Time {
 	return t
 }
 
-// duration takes a bare number for seconds.
 func (q *query) duration(name string) time.Duration {
 	text := q.text(name)
 	if text == "" {
 		return 0
 	}
-	d, ok := wire.ParseDuration(text)
-	if !ok {
-		d, ok = wire.ParseDuration(text + "s")
-	}
+	d, ok := wire.ParseSeconds(text)
 	if !ok || d == 0 {
 		q.Fault(name, "must be a duration such as 5s, 1h or 1d")
 	}
@@ -161,26 +157,4 @@ func (q *query) page() deliverylog.Page {
 		}
 	}
 	return page
-}
-
-// listParams adds to a list's own filters those that every list has.
-func listParams(filters ...*huma.Param) []*huma.Param {
-	return slices.Concat(filters, periodParams(), pageParams())
-}
-
-func periodParams() []*huma.Param {
-	return []*huma.Param{timeParam("since", "At or after this time."), timeParam("until", "Before this time.")}
-}
-
-func pageParams() []*huma.Param {
-	return []*huma.Param{
-		queryParam("limit", "The most items in a page.", &huma.Schema{
-			Type: huma.TypeInteger, Minimum: new(1.0), Maximum: new(float64(wire.MaxPage)), Default: defaultPage,
-		}),
-		textParam("cursor", "The next_cursor of the page before."),
-	}
-}
-
-func timeParam(name, description string) *huma.Param {
-	return queryParam(name, description, &huma.Schema{Type: huma.TypeString, Format: "date-time"})
 }

@@ -69,7 +69,7 @@ func (s *Server) submitAsSendGrid(c *call) error {
 	if err := checkMediaType(c.r.Header); err != nil {
 		return err
 	}
-	return s.withUpload(c, plainOrGzip, func(u *upload) error {
+	return s.uploads.with(c, plainOrGzip, func(u *upload) error {
 		messages, sandbox, err := readAsSendGrid(u)
 		if err != nil {
 			return err
@@ -128,19 +128,12 @@ func refuseAsSendGrid(c *call, p *wire.Problem) {
 		body.Errors = []sendGridError{{Message: p.Detail}}
 	}
 
-	status, h := p.Status, c.w.Header()
+	status := p.Status
 	if p.Code == "invalid_message" || p.Code == "unfit" {
 		status = http.StatusBadRequest
 	}
-	if p.RetryAfter > 0 {
-		h.Set("Retry-After", strconv.Itoa(p.RetryAfter))
-	}
 	if status == http.StatusTooManyRequests { // SendGrid's SDKs wait for this one
-		h.Set("X-RateLimit-Reset", strconv.FormatInt(time.Now().Unix()+int64(p.RetryAfter), 10))
+		c.w.Header().Set("X-RateLimit-Reset", strconv.FormatInt(time.Now().Unix()+int64(p.RetryAfter), 10))
 	}
-	if c.r.ContentLength != 0 && !c.bodyRead {
-		h.Set("Connection", "close")
-		defer c.linger()
-	}
-	_ = c.reply(status, body) // strings always encode
+	c.refuseAs(p, status, jsonType, body)
 }

@@ -1,8 +1,8 @@
-// Package api is the gateway's HTTP API.
+// Package api is the gateway's ways in: the HTTP API, the dashboard and SMTP.
 //
-// It answers 202 only for a message that is on disk. Every error is an RFC 9457
-// problem with a stable code, and none repeats the content of a request. What a
-// request can hold, in memory and in time, is bounded.
+// It answers 202, or 250, only for a message that is on disk. Every error of its own
+// routes is an RFC 9457 problem with a stable code, and none repeats the content of a
+// request. What a request can hold, in memory and in time, is bounded.
 package api
 
 import (
@@ -63,17 +63,14 @@ type Server struct {
 
 	eventRouter  *chi.Mux
 	eventUploads *uploads
-	refusals     refusals
 
-	// loggedAt is the second in which a fault of the store was last logged.
-	loggedAt atomic.Int64
-	refused  quiet.Refusals
+	seldom  quiet.Seldom
+	refused quiet.Refusals
 }
 
 // New returns a server. It starts nothing.
 func New(opts Options) *Server {
-	s := &Server{opts: opts, intake: intake.New(opts.Loop, opts.Log), uploads: newUploads()}
-	s.eventUploads, s.refusals.loggedAt = newEventUploads(), map[refusalKind]time.Time{}
+	s := &Server{opts: opts, intake: intake.New(opts.Loop, opts.Log), uploads: newUploads(), eventUploads: newEventUploads()}
 	s.route()
 	return s
 }

@@ -47,10 +47,10 @@ func replyOn(t *testing.T, conn net.Conn) reply {
 // chunked hides a body's length from the client.
 func chunked(body string) io.Reader { return io.MultiReader(strings.NewReader(body)) }
 
-func (u *uploads) largeHasRoomFor(n int64) bool {
-	ok := u.large.TryAcquire(n)
+func (all *uploads) largeHasRoomFor(n int64) bool {
+	ok := all.large.TryAcquire(n)
 	if ok {
-		u.large.Release(n)
+		all.large.Release(n)
 	}
 	return ok
 }

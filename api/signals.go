@@ -45,10 +45,10 @@ func (s *Server) traced(op operation, next http.Handler) http.Handler {
 	})
 }
 
-func (c *call) id() string { return origin.Of(c.r.Context()).RequestID }
+func (c *call) requestID() string { return origin.Of(c.r.Context()).RequestID }
 
 // logger is for every line about a call.
-func (s *Server) logger(c *call) *slog.Logger { return s.opts.Logger.With("request_id", c.id()) }
+func (s *Server) logger(c *call) *slog.Logger { return s.opts.Logger.With("request_id", c.requestID()) }
 
 // logRefusal leaves out the problem's detail, which can name a field of the caller's.
 func (s *Server) logRefusal(c *call, p *wire.Problem) {

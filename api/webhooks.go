@@ -3,10 +3,7 @@ package api
 import (
 	"net/http"
 	"slices"
-	"strings"
 	"time"
-
-	"github.com/go-chi/chi/v5"
 
 	"github.com/mailover/mailover/api/internal/jsonread"
 	"github.com/mailover/mailover/config"
@@ -47,12 +44,11 @@ func (s *Server) listWebhooks(c *call) error {
 
 func (s *Server) retryWebhook(c *call) error {
 	return s.withBody(c, func(body jsonread.Value) error {
-		var r jsonread.Reader
-		if r.Fields("", body); len(r.Faults) > 0 {
-			return invalidRequest(r.Faults...)
+		if err := noFields(body); err != nil {
+			return err
 		}
 		ctx, outbox := c.r.Context(), s.opts.Log.Outbox()
-		w, found, err := outbox.Get(ctx, strings.ToLower(strings.TrimSpace(chi.URLParam(c.r, "id"))))
+		w, found, err := outbox.Get(ctx, c.pathID())
 		switch {
 		case err != nil:
 			return err

@@ -48,6 +48,8 @@ func TestAMisnamedFileIsNotPassedOver(t *testing.T) {
 		g.write(name, g.config())
 		contains(t, g.fails(1, "serve"), name, "rename it to mailover.yaml", "--config")
 		contains(t, g.mailover(1, "check", "--offline").stdout.String(), name, "rename it")
+		contains(t, g.fails(1, "backup", "copy.db"), name, "rename it")
+		contains(t, g.fails(1, "migrate", "mailover.db"), name, "rename it")
 		g.cli("check", "--offline", "--config", name)
 	}
 }

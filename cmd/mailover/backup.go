@@ -5,18 +5,15 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"os/signal"
 	"strings"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
-	"github.com/mailover/mailover/config"
 	"github.com/mailover/mailover/deliverylog"
 )
 
 func (p *process) backupCommand() *cobra.Command {
-	var f serveFlags
+	var f source
 	var force bool
 	cmd := &cobra.Command{
 		Use:   "backup FILE",
@@ -29,10 +26,7 @@ to mailover migrate, for PostgreSQL.`,
 		Example: `  mailover backup --config /etc/mailover.yaml /var/backups/mailover-$(date +%F).db`,
 		Args:    takes(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if cmd.Flags().Changed("config") && f.config == "" {
-				return usagef("--config is empty; name a file, or leave the flag out")
-			}
-			database, err := config.Database(f.file(f.sandbox), f.sandbox, p.env)
+			database, err := f.database(p.env)
 			if err != nil {
 				return err
 			}
@@ -40,7 +34,7 @@ to mailover migrate, for PostgreSQL.`,
 				return fmt.Errorf("there is no database at %s; give the --config, --sandbox or MAILOVER_DATABASE that serve has", database)
 			}
 			// An interrupted backup removes what it has written.
-			ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
+			ctx, stop := interruptible(cmd.Context())
 			defer stop()
 			switch err := deliverylog.Backup(ctx, database, args[0], force); {
 			case errors.Is(err, fs.ErrExist):
@@ -52,8 +46,8 @@ to mailover migrate, for PostgreSQL.`,
 			return nil
 		},
 	}
+	f.addFlag(cmd)
 	flags := cmd.Flags()
-	flags.StringVarP(&f.config, "config", "c", "", "the configuration `file` (default "+defaultConfigFile+", if there is one)")
 	flags.BoolVar(&f.sandbox, "sandbox", false, "copy the sandbox's database")
 	flags.BoolVar(&force, "force", false, "replace FILE if it exists")
 	return cmd

@@ -18,7 +18,7 @@ import (
 )
 
 type checkFlags struct {
-	config                string
+	source
 	offline, strict, json bool
 	domains, selectors    []string
 	dns, sendTo, from     string
@@ -44,8 +44,8 @@ It exits 1 if it finds an error.`,
 			return p.check(cmd.Context(), f)
 		},
 	}
+	f.addFlag(cmd)
 	flags := cmd.Flags()
-	flags.StringVarP(&f.config, "config", "c", "", "the configuration `file` (default "+defaultConfigFile+", if there is one)")
 	flags.BoolVar(&f.offline, "offline", false, "check the configuration alone, and use no network")
 	flags.BoolVar(&f.strict, "strict", false, "exit 1 for warnings too")
 	flags.BoolVar(&f.json, "json", false, "print the report as JSON")
@@ -60,13 +60,13 @@ It exits 1 if it finds an error.`,
 // refuseCheckFlags keeps a flag that would do nothing from passing for a check that was made.
 func refuseCheckFlags(cmd *cobra.Command, offline bool) error {
 	flags := cmd.Flags()
-	for _, name := range []string{"config", "domain", "selector", "dns", "send-to", "from"} {
+	for _, name := range []string{"domain", "selector", "dns", "send-to", "from"} {
 		needs := map[string]string{"selector": "domain", "dns": "domain", "from": "send-to"}[name]
 		switch {
 		case !flags.Changed(name):
 		case strings.Trim(flags.Lookup(name).Value.String(), "[] ") == "":
 			return usagef("--%s is empty; give it a value, or leave the flag out", name)
-		case offline && name != "config":
+		case offline:
 			return usagef("--%s needs the network; leave it out, or --offline", name)
 		case needs != "" && !flags.Changed(needs):
 			return usagef("--%s does nothing without --%s", name, needs)
@@ -77,7 +77,7 @@ func refuseCheckFlags(cmd *cobra.Command, offline bool) error {
 
 func (p *process) check(ctx context.Context, f checkFlags) error {
 	var report check.Report
-	if cfg, err := (serveFlags{config: f.config}).loader(p.env, nil)(); err != nil {
+	if cfg, err := f.loader(p.env, nil)(); err != nil {
 		report = check.Unreadable(err)
 	} else if options, err := f.options(cfg); err != nil {
 		return err
@@ -181,11 +181,4 @@ func printReport(w io.Writer, report check.Report) {
 		}
 	}
 	fmt.Fprintf(w, "\n%s, %s.\n", counted(report.Errors, "error"), counted(report.Warnings, "warning"))
-}
-
-func counted(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
 }

@@ -82,9 +82,10 @@ SendGrid, SMTP2GO and Azure are enabled if their usual variables, such as
 SENDGRID_API_KEY, are set.`,
 		Args: takes(0),
 	}
-	path := cmd.Flags().StringP("config", "c", defaultConfigFile, "the `file` to write")
+	path := fileFlag(defaultConfigFile)
+	cmd.Flags().VarP(&path, "config", "c", "the `file` to write")
 	force := cmd.Flags().Bool("force", false, "replace the file if it exists")
-	cmd.RunE = func(*cobra.Command, []string) error { return p.writeStarter(*path, *force) }
+	cmd.RunE = func(*cobra.Command, []string) error { return p.writeStarter(path.String(), *force) }
 	return cmd
 }
 

@@ -6,10 +6,7 @@ import (
 	"errors"
 	"net/http"
 	"net/url"
-	"os"
-	"os/signal"
 	"strconv"
-	"syscall"
 	"time"
 
 	"github.com/mailover/mailover/internal/client"
@@ -29,7 +26,7 @@ func (r *remote) followLogs(ctx context.Context, f *filters, args []string) erro
 	if query.Has("until") {
 		return usagef("--follow has no end, so it does not go with --until")
 	}
-	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
+	ctx, stop := interruptible(ctx)
 	defer stop()
 	if len(args) > 0 {
 		m, err := r.gateway.Message(ctx, args[0])

@@ -10,7 +10,9 @@ import (
 	"context"
 	"io"
 	"os"
+	"os/signal"
 	"strings"
+	"syscall"
 
 	"github.com/mailover/mailover/config"
 )
@@ -33,4 +35,9 @@ type process struct {
 func (p *process) getenv(name string) string {
 	value, _ := p.env(name)
 	return strings.TrimSpace(value)
+}
+
+// interruptible has Ctrl-C and SIGTERM end a context instead of the program.
+func interruptible(ctx context.Context) (context.Context, context.CancelFunc) {
+	return signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
 }

@@ -1,11 +1,7 @@
 package main
 
 import (
-	"bufio"
-	"context"
 	"fmt"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -72,22 +68,12 @@ func (r *remote) confirmBulk(b *bulkFlags, count *wire.BulkResult, request wire.
 	case count.Changed == 0:
 		return count, nil
 	}
-	if !r.agrees(fmt.Sprintf("%s\n%s %s?", b.describe(count), b.verb, messageCount(count.Changed))) {
+	if !r.agrees(fmt.Sprintf("%s\n%s %s?", b.describe(count), b.verb, counted(count.Changed, "message"))) {
 		return nil, exitf(exitFailure, "nothing was changed")
 	}
 	// Mail that came while the question stood was not part of it.
 	request.DryRun, request.Filter["until"] = false, count.Until.Format(time.RFC3339Nano)
 	return act(request)
-}
-
-// agrees asks a question. No answer is a no.
-func (r *remote) agrees(question string) bool {
-	fmt.Fprint(r.stderr, question, " [y/N] ")
-	answer, err := bufio.NewReader(r.stdin).ReadString('\n')
-	if err != nil {
-		fmt.Fprintln(r.stderr) // Ctrl-D ends no line
-	}
-	return slices.Contains([]string{"y", "yes"}, strings.ToLower(strings.TrimSpace(answer)))
 }
 
 func (b *bulkFlags) describe(result *wire.BulkResult) string {
@@ -98,7 +84,7 @@ func (b *bulkFlags) describe(result *wire.BulkResult) string {
 	if result.DryRun {
 		done = "would be " + done
 	}
-	text := fmt.Sprintf("%s matched: %d %s", messageCount(result.Matched), result.Changed, done)
+	text := fmt.Sprintf("%s matched: %d %s", counted(result.Matched, "message"), result.Changed, done)
 	if result.Skipped == 0 {
 		return text + "."
 	}
@@ -109,31 +95,4 @@ func (b *bulkFlags) describe(result *wire.BulkResult) string {
 		}
 	}
 	return fmt.Sprintf("%s, %d skipped (%s).", text, result.Skipped, why)
-}
-
-func messageCount(n int) string {
-	if n == 1 {
-		return "1 message"
-	}
-	return fmt.Sprintf("%d messages", n)
-}
-
-func (p *process) cancelCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "cancel ID|FILTERS",
-		Short: "Withdraw a queued message, or all that match filters",
-		Example: `  mailover messages cancel msg_06har1g5kg0011zp3snnk99y
-  mailover messages cancel --status queued --tag newsletter`,
-	}
-	bulk := newBulkFlags(cmd, "Cancel", "canceled", takes(1))
-	return p.remoteCommand(cmd, func(ctx context.Context, r *remote, args []string) error {
-		if len(args) == 0 {
-			return r.bulk(bulk, func(b wire.BulkCancelRequest) (*wire.BulkResult, error) { return r.gateway.CancelAll(ctx, b) })
-		}
-		m, err := r.gateway.Cancel(ctx, args[0])
-		if err != nil {
-			return err
-		}
-		return r.printStatus(m)
-	})
 }

@@ -2,18 +2,14 @@ package main
 
 import (
 	"fmt"
-	"os"
-	"os/signal"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
-	"github.com/mailover/mailover/config"
 	"github.com/mailover/mailover/deliverylog"
 )
 
 func (p *process) migrateCommand() *cobra.Command {
-	var f serveFlags
+	var f source
 	cmd := &cobra.Command{
 		Use:   "migrate FILE [URL]",
 		Short: "Move a stopped gateway's SQLite file to PostgreSQL",
@@ -22,20 +18,15 @@ the one that serve would use. Stop the gateway first. This also restores a backu
 
 If it fails or is interrupted, nothing has been copied and it can be run again.`,
 		Example: `  MAILOVER_DATABASE=postgres://mailover@db.example.com/mailover mailover migrate mailover.db`,
-		Args: func(cmd *cobra.Command, args []string) error {
-			if len(args) == 2 {
-				return nil
-			}
-			return takes(1)(cmd, args)
-		},
+		Args:    takes(1, 2),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			var database string
 			if len(args) == 2 {
 				database = args[1]
-			} else if database, err = config.Database(f.file(false), false, p.env); err != nil {
+			} else if database, err = f.database(p.env); err != nil {
 				return err
 			}
-			ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
+			ctx, stop := interruptible(cmd.Context())
 			defer stop()
 			bar, rows, tenths := newProgressBar(p.stderr, 0), 0, 0
 			err = deliverylog.Migrate(ctx, args[0], database, func(done, total int) {
@@ -55,6 +46,6 @@ If it fails or is interrupted, nothing has been copied and it can be run again.`
 			return nil
 		},
 	}
-	cmd.Flags().StringVarP(&f.config, "config", "c", "", "the configuration `file` (default "+defaultConfigFile+", if there is one)")
+	f.addFlag(cmd)
 	return cmd
 }

@@ -3,10 +3,7 @@ package main
 import (
 	"fmt"
 	"io"
-	"os"
 	"strings"
-
-	"golang.org/x/term"
 )
 
 const (
@@ -19,11 +16,6 @@ type progressBar struct {
 	terminal io.Writer
 	// total is 0 if it is not known, and there is then only the caption.
 	total int64
-}
-
-func isTerminal(stream any) bool {
-	f, ok := stream.(*os.File)
-	return ok && term.IsTerminal(int(f.Fd()))
 }
 
 func newProgressBar(w io.Writer, total int64) *progressBar {

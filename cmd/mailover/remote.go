@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bufio"
 	"cmp"
 	"context"
 	"errors"
@@ -137,3 +138,13 @@ func (r *remote) hintAtMore(listed int, nextCursor *string) {
 
 // hint tells a person something that is no part of the result.
 func (r *remote) hint(format string, args ...any) { printLine(r.stderr, format, args...) }
+
+// agrees asks a question. No answer is a no.
+func (r *remote) agrees(question string) bool {
+	fmt.Fprint(r.stderr, question, " [y/N] ")
+	answer, err := bufio.NewReader(r.stdin).ReadString('\n')
+	if err != nil {
+		fmt.Fprintln(r.stderr) // Ctrl-D ends no line
+	}
+	return slices.Contains([]string{"y", "yes"}, strings.ToLower(strings.TrimSpace(answer)))
+}

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"time"
 
@@ -123,23 +122,15 @@ func parseWait(text string, args []string) (time.Duration, error) {
 	}
 	// The flag's value is optional, so one after a space arrives as an argument.
 	for _, arg := range args {
-		if _, ok := parseSeconds(arg); ok {
+		if _, ok := wire.ParseSeconds(arg); ok {
 			return 0, usagef("write --wait=%s, with an equals sign", arg)
 		}
 	}
-	wait, ok := parseSeconds(text)
+	wait, ok := wire.ParseSeconds(text)
 	if !ok {
 		return 0, usagef("--wait: %q is not a duration; write it like --wait=90s", text)
 	}
 	return wait, nil
-}
-
-// parseSeconds also takes a number with no unit, as Prefer: wait does.
-func parseSeconds(text string) (time.Duration, bool) {
-	if _, err := strconv.Atoi(text); err == nil {
-		text += "s"
-	}
-	return wire.ParseDuration(text)
 }
 
 func (r *remote) send(ctx context.Context, s client.Submission) error {

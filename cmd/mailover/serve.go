@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"log/slog"
 	"os"
 	"os/signal"
@@ -14,19 +13,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/mailover/mailover/config"
 	"github.com/mailover/mailover/internal/sandbox"
 	"github.com/mailover/mailover/internal/telemetry"
 )
 
-const (
-	defaultConfigFile = "mailover.yaml"
-	listenVariable    = "MAILOVER_LISTEN"
-)
-
 type serveFlags struct {
-	config, listen      string
-	sandbox             bool
+	source
 	logLevel, logFormat string
 	profile             string
 }
@@ -45,15 +37,11 @@ flight finish; a Ctrl-C after that ends the gateway at once.`,
   mailover serve --config /etc/mailover.yaml --log-format json`,
 		Args: takes(0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			// An unset shell variable must not quietly select another configuration.
-			if cmd.Flags().Changed("config") && f.config == "" {
-				return usagef("--config is empty; name a file, or leave the flag out")
-			}
 			return p.serve(cmd.Context(), f)
 		},
 	}
+	f.addFlag(cmd)
 	flags := cmd.Flags()
-	flags.StringVarP(&f.config, "config", "c", "", "the configuration `file` (default "+defaultConfigFile+", if there is one)")
 	flags.BoolVar(&f.sandbox, "sandbox", false, "send through stand-in providers, which need no account and mail nobody")
 	flags.StringVar(&f.listen, "listen", "", "listen on this `address`, whatever the configuration says")
 	flags.StringVar(&f.logLevel, "log-level", "info", "the lowest `level` to log: debug, info, warn or error")
@@ -123,64 +111,6 @@ func untilStopped(ctx context.Context, signals <-chan os.Signal, logger *slog.Lo
 				return errors.New("stopped at once; the next start records any call that was in flight as unknown")
 			}
 		}
-	}
-}
-
-// loader chooses where the configuration comes from, for the start and every reload.
-func (f serveFlags) loader(env config.Env, standIns *sandbox.Sandbox) func() (*config.Config, error) {
-	if f.listen != "" {
-		env = overridden(env, listenVariable, f.listen)
-	}
-	path := f.file(standIns != nil)
-	if standIns != nil {
-		return func() (*config.Config, error) { return config.Sandbox(path, standIns.ProvidersYAMLWithEvents(), env) }
-	}
-	if path != "" {
-		return func() (*config.Config, error) { return config.Load(path, env) }
-	}
-	if err := misnamedFile(); err != nil {
-		return func() (*config.Config, error) { return nil, err }
-	}
-	return func() (*config.Config, error) { return config.FromEnv(env) }
-}
-
-// misnamedFile finds a file that was surely meant to be the configuration, so that the
-// variables do not quietly take its place. Notepad adds the .txt, and Windows hides it.
-func misnamedFile() error {
-	for _, name := range []string{"mailover.yml", "mailover.yaml.txt", "Mailover.yaml"} {
-		if _, err := os.Lstat(name); err == nil {
-			return fmt.Errorf("%s is not read under that name; rename it to %s, or name it with --config", name, defaultConfigFile)
-		}
-	}
-	return nil
-}
-
-// file returns the configuration file, or nothing if there is none.
-func (f serveFlags) file(sandbox bool) string {
-	if f.config != "" || sandbox {
-		return f.config
-	}
-	// Lstat, because a dangling link is a file gone missing, not a choice of none.
-	if _, err := os.Lstat(defaultConfigFile); errors.Is(err, fs.ErrNotExist) {
-		return ""
-	}
-	return defaultConfigFile
-}
-
-// blame names --listen where the configuration knows it only as the variable.
-func (f serveFlags) blame(err error) error {
-	if f.listen != "" && strings.HasPrefix(err.Error(), listenVariable+":") {
-		return usagef("--listen: %q is not an address; write host:port, like 127.0.0.1:8525", f.listen)
-	}
-	return err
-}
-
-func overridden(env config.Env, name, value string) config.Env {
-	return func(asked string) (string, bool) {
-		if asked == name {
-			return value, true
-		}
-		return env(asked)
 	}
 }
 

@@ -45,7 +45,7 @@ func (r *remote) printMessageCounts(stats *wire.Stats) {
 	for _, status := range deliverylog.Statuses() {
 		counts = append(counts, fmt.Sprintf("%d %s", stats.Messages[string(status)], status))
 	}
-	queue := messageCount(stats.Queue.Depth)
+	queue := counted(stats.Queue.Depth, "message")
 	if age := time.Duration(stats.Queue.AgeSeconds) * time.Second; age > 0 {
 		queue += ", the oldest ready for " + age.String()
 	}

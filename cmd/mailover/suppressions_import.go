@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"strings"
 	"time"
 
@@ -58,15 +57,12 @@ with its line, and the rest are added. It is safe to run again.`,
 	flags.BoolVar(&im.result.DryRun, "dry-run", false, "check every row, and add none")
 	return p.remoteCommand(cmd, func(ctx context.Context, r *remote, args []string) error {
 		im.remote = r
-		if args[0] == "-" {
-			return im.run(ctx, "standard input", r.stdin)
-		}
-		file, err := os.Open(args[0])
+		file, _, err := openInput(args[0], r.stdin)
 		if err != nil {
-			return usagef("%w", err)
+			return err
 		}
-		defer func() { _ = file.Close() }() // it was only read
-		return im.run(ctx, args[0], file)
+		defer file.Close()
+		return im.run(ctx, inputName(args[0]), file)
 	})
 }
 

@@ -50,9 +50,7 @@ func (r *remote) printWebhooks(list *wire.List[wire.Webhook], f *filters) {
 		t.row(clock(w.CreatedAt), w.ID, w.Type, w.Receiver, w.Status, strconv.Itoa(w.Tries), clock(w.NextTryAt), join("; ", status, w.Error))
 	}
 	t.print()
-	if list.NextCursor != nil {
-		r.hint("These are the newest %d; --limit lists more.", len(list.Data))
-	}
+	r.hintAtMore(len(list.Data), list.NextCursor)
 }
 
 func (p *process) retryWebhookCommand() *cobra.Command {

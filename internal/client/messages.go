@@ -118,3 +118,13 @@ func list[T any](ctx context.Context, c *Client, path string, filters url.Values
 	}
 	return all, nil
 }
+
+// AttemptFeed returns the next attempts to have ended or been revised.
+func (c *Client) AttemptFeed(ctx context.Context, query url.Values) (*wire.AttemptFeed, error) {
+	return get[wire.AttemptFeed](ctx, c, "/v1/attempts/feed", query)
+}
+
+// Stats returns counts of attempts and messages.
+func (c *Client) Stats(ctx context.Context, query url.Values) (*wire.Stats, error) {
+	return get[wire.Stats](ctx, c, "/v1/stats", query)
+}

@@ -124,3 +124,10 @@ type BatchResult struct {
 	Message  *Message `json:"message,omitempty"`
 	Problem  *Problem `json:"problem,omitempty"`
 }
+
+// AttemptFeed is the reply to GET /v1/attempts/feed.
+type AttemptFeed struct {
+	Data       []Attempt `json:"data" doc:"Oldest first."`
+	NextCursor string    `json:"next_cursor" doc:"The cursor of the next request."`
+	More       bool      `json:"more" doc:"The next request should be made at once."`
+}

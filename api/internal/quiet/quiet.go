@@ -1,4 +1,4 @@
-// Package quiet keeps refused requests, which anyone can cause, from filling the log.
+// Package quiet keeps what anyone can cause, such as a refusal, from filling the log.
 package quiet
 
 import (

@@ -24,3 +24,17 @@ func TestAFloodIsQuietenedForAMinuteAndHidesNoOtherKind(t *testing.T) {
 		}
 	})
 }
+
+func TestALineIsDueOnceInEachGapAndHidesNoOtherKind(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var s Seldom
+		for range 2 {
+			first := s.Due("login", time.Second)
+			time.Sleep(time.Second - time.Nanosecond)
+			if again, other := s.Due("login", time.Second), s.Due("database", time.Second); !first || again || !other {
+				t.Errorf("due at first: %t; within the gap: %t; another kind: %t", first, again, other)
+			}
+			time.Sleep(time.Nanosecond)
+		}
+	})
+}

@@ -12,7 +12,6 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
-	"sync/atomic"
 	"time"
 
 	"github.com/emersion/go-smtp"
@@ -69,8 +68,7 @@ type Server struct {
 	limits limits
 	// identity tells this gateway's Received fields from those of any other.
 	identity string
-	// loggedAt is the second in which trouble was last logged.
-	loggedAt atomic.Int64
+	seldom   quiet.Seldom
 	refused  quiet.Refusals
 }
 
@@ -135,10 +133,10 @@ func (s *Server) protocol(ctx context.Context) *smtp.Server {
 	return server
 }
 
-// logSeldom writes a line a second at most, since a full disk or a guesser of
+// logSeldom writes each line once a second at most, since a full disk or a guesser of
 // passwords would else fill the log.
 func (s *Server) logSeldom(ctx context.Context, level slog.Level, what string, attrs ...slog.Attr) {
-	if now := time.Now().Unix(); s.loggedAt.Swap(now) != now {
+	if s.seldom.Due(what, time.Second) {
 		s.opts.Logger.LogAttrs(ctx, level, what, attrs...)
 	}
 }

@@ -3,7 +3,6 @@ package client
 import (
 	"context"
 	"net/http"
-	"net/url"
 	"time"
 
 	"github.com/mailover/mailover/internal/wire"
@@ -26,14 +25,4 @@ func (c *Client) patient() *Client {
 	patient := New(c.base, c.key)
 	patient.http.Timeout = bulkTimeout
 	return patient
-}
-
-// Stats returns counts of attempts and messages.
-func (c *Client) Stats(ctx context.Context, query url.Values) (*wire.Stats, error) {
-	return get[wire.Stats](ctx, c, "/v1/stats", query)
-}
-
-// AttemptFeed returns the next attempts to have ended or been revised.
-func (c *Client) AttemptFeed(ctx context.Context, query url.Values) (*wire.AttemptFeed, error) {
-	return get[wire.AttemptFeed](ctx, c, "/v1/attempts/feed", query)
 }

@@ -1,0 +1,86 @@
+package api
+
+import (
+	"net/http"
+	"strconv"
+
+	"github.com/mailover/mailover/api/internal/intake"
+	"github.com/mailover/mailover/api/internal/jsonread"
+	"github.com/mailover/mailover/internal/wire"
+)
+
+const (
+	// maxBatchFaults is shared among the messages of a batch, so that a small
+	// request cannot call for a huge reply.
+	maxBatchFaults = 20 * wire.MaxBatch
+	// maxBatchKeyBytes leaves room in a key for a message's place in the batch.
+	maxBatchKeyBytes = intake.MaxKeyBytes - len(":999")
+)
+
+func (s *Server) submitBatch(c *call) error {
+	key, err := idempotencyKey(c.r.Header, maxBatchKeyBytes)
+	if err != nil {
+		return err
+	}
+	var batch wire.Batch
+	err = s.withBody(c, func(body jsonread.Value) error {
+		messages, err := splitBatch(body)
+		if err == nil {
+			batch.Data = s.submitEach(c, key, messages)
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	return c.reply(http.StatusOK, batch)
+}
+
+func splitBatch(body jsonread.Value) (messages []jsonread.Value, err error) {
+	if body == nil {
+		return nil, malformed("is empty")
+	}
+	var r jsonread.Reader
+	for _, f := range r.Fields("", body, "messages") {
+		if !f.Value.IsArray() && !f.Value.IsEmpty() {
+			r.Fault(f.At, "must be an array")
+			break
+		}
+		for _, m := range r.Items(f.At, f.Value, wire.MaxBatch) {
+			messages = append(messages, m)
+		}
+	}
+	if len(messages) == 0 && len(r.Faults) == 0 {
+		r.Fault("messages", "needs at least one message")
+	}
+	if len(r.Faults) > 0 {
+		return nil, invalidRequest(r.Faults...)
+	}
+	return messages, nil
+}
+
+func (s *Server) submitEach(c *call, batchKey string, messages []jsonread.Value) []wire.BatchResult {
+	results := make([]wire.BatchResult, len(messages))
+	refused := func(p *wire.Problem) wire.BatchResult { return wire.BatchResult{Status: p.Status, Problem: p} }
+	var requests []*intake.Valid
+	var places []int
+	for i, m := range messages {
+		d := decodeMessage(m)
+		if batchKey != "" && d.IdempotencyKey == "" {
+			d.IdempotencyKey = batchKey + ":" + strconv.Itoa(i)
+		}
+		if valid, faults := d.validate(); valid != nil {
+			requests, places = append(requests, valid), append(places, i)
+		} else {
+			results[i] = refused(invalidMessage(faults[:min(len(faults), maxBatchFaults/len(messages))]...))
+		}
+	}
+	for i, r := range s.intake.Submit(c.r.Context(), c.client, requests...) {
+		if r.Err != nil {
+			results[places[i]] = refused(s.problemFor(c, r.Err))
+		} else {
+			results[places[i]] = wire.BatchResult{Status: http.StatusAccepted, Replayed: r.Replayed, Message: new(s.showMessage(r.Message))}
+		}
+	}
+	return results
+}

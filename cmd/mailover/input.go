@@ -1,0 +1,80 @@
+package main
+
+import (
+	"encoding/json"
+	"io"
+	"os"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/mailover/mailover/internal/wire"
+)
+
+func inputName(path string) string {
+	if path == "-" {
+		return "standard input"
+	}
+	return path
+}
+
+// openInput opens a file, or stdin for -. Its size is 0 if it is not known.
+func openInput(path string, stdin io.Reader) (source io.ReadCloser, size int64, err error) {
+	if path == "-" {
+		return io.NopCloser(stdin), 0, nil
+	}
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, 0, usagef("%w; check the path", err)
+	}
+	if info, err := f.Stat(); err == nil && info.Mode().IsRegular() {
+		size = info.Size()
+	}
+	return f, size, nil
+}
+
+func readInput(path string, stdin io.Reader) ([]byte, error) {
+	if path == "-" {
+		return readAll(inputName(path), stdin)
+	}
+	return readFile(path)
+}
+
+// readJSON returns the body of the request from a file.
+func readJSON(path string, stdin io.Reader) ([]byte, error) {
+	data, err := readInput(path, stdin)
+	if err != nil {
+		return nil, err
+	}
+	if data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data); err == nil {
+		err = json.Unmarshal(data, new(json.RawMessage))
+	}
+	if err != nil {
+		return nil, usagef("%s is not one message in JSON: %w; for other forms, add --format jsonl or --format eml", inputName(path), err)
+	}
+	return data, nil
+}
+
+func readFile(path string) ([]byte, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, usagef("%w; check the path", err)
+	}
+	defer io.Closer(f).Close()
+	return readAll(path, f)
+}
+
+func readAll(name string, r io.Reader) ([]byte, error) {
+	data, err := io.ReadAll(io.LimitReader(r, wire.MaxRequestBytes+1))
+	switch {
+	case err != nil:
+		return nil, usagef("%w", err)
+	case len(data) > wire.MaxRequestBytes:
+		return nil, tooLarge(name)
+	}
+	return data, nil
+}
+
+func tooLarge(what string) error {
+	return exitf(exitRefused, "%s is larger than the %d MiB that a request may have; send a link instead", what, wire.MaxRequestBytes>>20)
+}
