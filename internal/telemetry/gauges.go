@@ -60,7 +60,7 @@ func newLoopGauges(loop *failover.Loop) *gauges {
 		paused       = g.add("provider_paused", "1 if an operator has paused the provider.", "provider")
 		stalled      = g.add("provider_stalled", "1 if the provider has stopped answering.", "provider")
 		unconfirmed  = g.add("provider_unconfirmed", "1 if the provider accepts mail and reports none delivered.", "provider")
-		limitLeft    = g.add("provider_limit_remaining", "Recipients left of a configured limit.", "provider", "period")
+		limitLeft    = g.add("provider_limit_left", "Recipients left of a configured limit.", "provider", "period")
 	)
 	g.collect = func(set setFunc) {
 		set(depth, float64(loop.Queued()))

@@ -179,7 +179,7 @@ func TestFailoverIsOneMessageAndTwoAttemptsAndNoRetry(t *testing.T) {
 			failovers_total{from="a",to="b"} 1
 			retries_total{provider="b"} 0
 			possible_duplicates_total 0
-			provider_limit_remaining{period="day",provider="b"} 999`)
+			provider_limit_left{period="day",provider="b"} 999`)
 
 		g.send(1, time.Second)
 		g.expect(`
