@@ -166,20 +166,17 @@ func (c *client) listed(ctx context.Context, filter url.Values) (map[string]wire
 	query := url.Values{"limit": {"1000"}}
 	maps.Copy(query, filter)
 	for {
-		var page struct {
-			Data []wire.Message `json:"data"`
-			Next string         `json:"next_cursor"`
-		}
+		var page wire.List[wire.Message]
 		if err := c.do(ctx, call{method: http.MethodGet, url: "/v1/messages?" + query.Encode(), out: &page}); err != nil {
 			return nil, fmt.Errorf("list messages with %s: %w", filter.Encode(), err)
 		}
 		for _, m := range page.Data {
 			messages[m.Subject] = m
 		}
-		if page.Next == "" {
+		if page.NextCursor == nil {
 			return messages, nil
 		}
-		query.Set("cursor", page.Next)
+		query.Set("cursor", *page.NextCursor)
 	}
 }
 

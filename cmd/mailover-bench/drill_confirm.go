@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"net/url"
-	"slices"
 	"time"
 
 	"github.com/mailover/mailover/internal/sandbox"
@@ -36,10 +35,4 @@ func runConfirm(ctx context.Context, b *bench) ([]row, error) {
 			return res, err
 		})
 	})
-}
-
-// ledBy returns the three providers with one moved to the front.
-func ledBy(primary string) []string {
-	others := slices.DeleteFunc(slices.Clone(threeProviders), func(name string) bool { return name == primary })
-	return append([]string{primary}, others...)
 }

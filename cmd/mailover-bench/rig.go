@@ -135,3 +135,9 @@ func (r rig) judgeNow(ctx context.Context, arm string) (row, error) {
 	}
 	return judged(arm, r.ledger.tally(entries, flagged)), err
 }
+
+// ledBy returns the three providers with one moved to the front.
+func ledBy(primary string) []string {
+	others := slices.DeleteFunc(slices.Clone(threeProviders), func(name string) bool { return name == primary })
+	return append([]string{primary}, others...)
+}
