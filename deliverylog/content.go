@@ -68,11 +68,13 @@ func stamp(mail *email.Message, m *Message) *email.Message {
 	return &stamped
 }
 
+const selectContent = `SELECT content FROM contents WHERE message_id = ?`
+
 // Content returns the mail itself, bodies and all, or ErrContentDropped.
 func (l *Log) Content(ctx context.Context, m *Message) (*email.Message, error) {
 	var data []byte
 	err := read(ctx, l.reader, func(s *snapshot) {
-		s.each(func(rows *sql.Rows) error { return rows.Scan(&data) }, `SELECT content FROM contents WHERE message_id = ?`, m.ID)
+		s.each(func(rows *sql.Rows) error { return rows.Scan(&data) }, selectContent, m.ID)
 	})
 	switch {
 	case err != nil:
@@ -83,8 +85,21 @@ func (l *Log) Content(ctx context.Context, m *Message) (*email.Message, error) {
 	return decodeContent(data, m)
 }
 
-// Content is Log.Content for a new message that has been inserted, without the read.
-func (c *Change) Content() (*email.Message, error) { return decodeContent(c.encoded, c.After) }
+// ContentFor is Content for the call that a stored change has started. It seldom needs a
+// read: a new message still has its content, and a claim fetches one that is small.
+func (l *Log) ContentFor(ctx context.Context, c *Change) (*email.Message, error) {
+	if c.encoded == nil {
+		return l.Content(ctx, c.After)
+	}
+	return decodeContent(c.encoded, c.After)
+}
+
+func (t *tx) fetchContent(c *Change) {
+	const small = 64 << 10
+	if c.start != nil && c.Before.Status == Queued && c.After.shape.Size <= small {
+		t.scan(&c.encoded, selectContent, c.After.ID)
+	}
+}
 
 func encodeContent(mail *email.Message) ([]byte, error) {
 	head, err := json.Marshal(newContentHead(mail))

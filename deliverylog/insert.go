@@ -48,7 +48,9 @@ func (a *arrival) prepare(c *Change, outbox Outbox) (err error) {
 		return err
 	}
 	a.Change, a.postings = c, outbox.address(c.notifications)
-	c.encoded, err = encodeContent(c.content)
+	if c.encoded, err = encodeContent(c.content); c.Claim != nil {
+		c.Claim.encoded = c.encoded
+	}
 	return err
 }
 

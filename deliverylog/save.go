@@ -77,6 +77,7 @@ func (t *tx) update(c *Change, postings []posting, stored *bool) {
 		t.try(func(current bool) {
 			if *stored = current; current {
 				t.updateParts(c)
+				t.fetchContent(c)
 				t.post(postings)
 			}
 		}, updateMessage, append(c.After.changingFields(), c.After.ID, c.Before.version)...)

@@ -13,18 +13,13 @@ import (
 	"github.com/mailover/mailover/providers"
 )
 
-// deliver makes the call of a message's latest attempt, and goes on from provider to
+// deliver makes the call that a stored claim began, and goes on from provider to
 // provider for as long as the next can be called at once. The message is in hand until
-// it returns. arrival is the change that brought the message, if that was just now.
-func (l *Loop) deliver(m *deliverylog.Message, d decision, arrival *deliverylog.Change) {
+// it returns.
+func (l *Loop) deliver(claim *deliverylog.Change, d decision) {
+	m := claim.After
 	defer l.inHand.release(m.ID)
-	var mail *email.Message
-	var err error
-	if arrival != nil {
-		mail, err = arrival.Content()
-	} else {
-		mail, err = l.opts.Log.Content(l.storeCtx, m)
-	}
+	mail, err := l.opts.Log.ContentFor(l.storeCtx, claim)
 	for d.permit != nil {
 		if err == nil {
 			err = l.begin(m, d)

@@ -95,7 +95,7 @@ func (d *dispatcher) pass(ctx context.Context) (time.Time, error) {
 	for i, c := range claims {
 		m, taken := c.change.After, err == nil && stored[i]
 		if taken && c.permit != nil {
-			go d.loop.deliver(m, c.decision, nil)
+			go d.loop.deliver(c.change, c.decision)
 			continue
 		}
 		if d.loop.inHand.release(m.ID); !taken {

@@ -117,7 +117,7 @@ func (l *Loop) arrive(c *deliverylog.Change, d decision, stored bool) {
 	switch {
 	case stored && c.Claim != nil:
 		l.committed([]*deliverylog.Change{c.Claim}, []bool{true})
-		go l.deliver(c.Claim.After, d, c)
+		go l.deliver(c.Claim, d)
 	case d.permit != nil:
 		l.abandon(d)
 		l.inHand.release(c.After.ID)
