@@ -51,6 +51,14 @@ func (c optionalColumn[T]) Scan(src any) error {
 	return err
 }
 
+// contentColumn takes the driver's bytes as they are, where a plain scan would copy them.
+type contentColumn struct{ b *[]byte }
+
+func (c contentColumn) Scan(src any) error {
+	*c.b, _ = src.([]byte)
+	return nil
+}
+
 // jsonColumn is JSON text, or NULL for nil.
 type jsonColumn[T any] struct{ v *T }
 

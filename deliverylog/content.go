@@ -74,7 +74,7 @@ const selectContent = `SELECT content FROM contents WHERE message_id = ?`
 func (l *Log) Content(ctx context.Context, m *Message) (*email.Message, error) {
 	var data []byte
 	err := read(ctx, l.reader, func(s *snapshot) {
-		s.each(func(rows *sql.Rows) error { return rows.Scan(&data) }, selectContent, m.ID)
+		s.each(func(rows *sql.Rows) error { return rows.Scan(contentColumn{&data}) }, selectContent, m.ID)
 	})
 	switch {
 	case err != nil:
@@ -97,7 +97,7 @@ func (l *Log) ContentFor(ctx context.Context, c *Change) (*email.Message, error)
 func (t *tx) fetchContent(c *Change) {
 	const small = 64 << 10
 	if c.start != nil && c.Before.Status == Queued && c.After.shape.Size <= small {
-		t.scan(&c.encoded, selectContent, c.After.ID)
+		t.scan(contentColumn{&c.encoded}, selectContent, c.After.ID)
 	}
 }
 

@@ -102,8 +102,7 @@ func (f MessageFilter) conditions() (all []condition) {
 	add(f.IdempotencyKey != "", "", "m.idempotency_key = ?", f.IdempotencyKey)
 	add(f.ProviderMessageID != "", "attempts", "t.provider_message_id = ?", f.ProviderMessageID)
 	add(byAddress && !byStatus, "recipients", "t.folded = ?", email.Fold(f.Recipient))
-	// The concatenation hides status from the planner, which must go by the address.
-	add(byAddress && byStatus, "recipients", "t.folded = ? AND t.status || '' = ?", email.Fold(f.Recipient), f.RecipientStatus)
+	add(byAddress && byStatus, "recipients", "t.folded = ? AND "+unindexed("t.status = ?"), email.Fold(f.Recipient), f.RecipientStatus)
 	unconfirmed := f.Unconfirmed != nil && *f.Unconfirmed
 	add(unconfirmed, "", "m.unconfirmed = 1")
 	add(duplicate, "", "m.possible_duplicate = 1")
@@ -120,6 +119,9 @@ func (f MessageFilter) conditions() (all []condition) {
 	return all
 }
 
+// unindexed hides a test from the planner, which cannot know that another is narrower.
+func unindexed(test string) string { return "CASE WHEN " + test + " THEN TRUE END" }
+
 // query walks the index of the narrowest condition in order of id and tests the
 // others on the way, so that a page costs the same however deep it lies.
 func (f MessageFilter) query(p Page) (string, []any, error) {
@@ -127,8 +129,10 @@ func (f MessageFilter) query(p Page) (string, []any, error) {
 	from, id := "messages m", "m.id"
 	for i, c := range f.conditions() {
 		switch {
-		case c.table == "":
+		case c.table == "" && i == 0:
 			w.add(c.where, c.args...)
+		case c.table == "":
+			w.add(unindexed(c.where), c.args...)
 		case i == 0:
 			// CROSS JOIN fixes the order of the tables.
 			from, id = c.table+" t CROSS JOIN messages m", "t.message_id"
@@ -186,17 +190,26 @@ func (s Search) Attempts(ctx context.Context, f AttemptFilter, p Page) (attempts
 
 func (f AttemptFilter) query(p Page) (string, []any, error) {
 	var w where
-	if f.MessageID != "" {
-		w.add("message_id = ?", f.MessageID)
+	var outcome string
+	if f.Outcome != nil {
+		outcome = f.Outcome.String()
 	}
+	usual := outcome == providers.Accepted.String()
+	// The narrowest comes first, and its index is the one to walk.
+	add := func(set bool, test, value string) {
+		if len(w.tests) > 0 {
+			test = unindexed(test)
+		}
+		if set {
+			w.add(test, value)
+		}
+	}
+	add(f.MessageID != "", "message_id = ?", f.MessageID)
+	add(outcome != "" && !usual, "outcome = ?", outcome)
+	add(f.Provider != "", "provider = ?", f.Provider)
+	add(usual, "outcome = ?", outcome)
 	if f.ended {
 		w.add("ended_at IS NOT NULL")
-	}
-	if f.Provider != "" {
-		w.add("provider = ?", f.Provider)
-	}
-	if f.Outcome != nil {
-		w.add("outcome = ?", f.Outcome.String())
 	}
 	if !f.Since.IsZero() {
 		w.add("started_at >= ?", ceilMilli(f.Since))

@@ -16,6 +16,7 @@ import (
 const (
 	maxBatchWrites = 256
 	maxBatchBytes  = 4 << 20
+	largeWrite     = 1 << 20
 )
 
 const (
@@ -39,7 +40,7 @@ type precedence int
 const (
 	urgent precedence = iota
 	ordinary
-	background // long jobs, a batch at a time
+	background // large mail, and long jobs a batch at a time
 )
 
 // writer is the only goroutine that writes. It commits whatever is waiting as
@@ -94,6 +95,9 @@ func (w *writer) write(ctx context.Context, p precedence, bytes int, do func(*tx
 	if p == ordinary && w.away.Load() {
 		return w.tryNow(op)
 	}
+	if bytes >= largeWrite {
+		p = background
+	}
 	select {
 	case w.waiting[p] <- op:
 		return <-op.done
@@ -132,8 +136,12 @@ func (w *writer) run() {
 }
 
 func (w *writer) gather(first *write) []*write {
-	batch, bytes := []*write{first}, first.bytes
-	for _, waiting := range w.waiting {
+	batch, bytes := []*write{first}, 0
+	for p, waiting := range w.waiting {
+		// Small writes join even the largest, or a run of those would keep them waiting.
+		if precedence(p) == background {
+			bytes += first.bytes
+		}
 		for more := true; more && len(batch) < maxBatchWrites && bytes < maxBatchBytes; {
 			select {
 			case op := <-waiting:

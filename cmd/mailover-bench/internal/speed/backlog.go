@@ -134,7 +134,7 @@ func (b *bench) drain(ctx context.Context) ([]figure, error) {
 	defer provider.close()
 	expected := provider.expect(k.messages)
 	var r run
-	s := setup{database: k.database, settings: fmt.Sprintf(sendGridSettings, provider.url()) + keepAll}
+	s := setup{database: k.database, settings: fmt.Sprintf(sendGridSettings, provider.url()) + backlogSettings}
 	err = b.withGateway(ctx, s, func(g *gateway) (err error) {
 		r, err = measure(ctx, g.usage, expected, func() error { return nil })
 		return err
