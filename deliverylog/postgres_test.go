@@ -88,6 +88,30 @@ func TestNodesThatStartTogetherMigrateOnce(t *testing.T) {
 	}
 }
 
+func TestMoreNodesThanAPoolerHasConnectionsStartTogether(t *testing.T) {
+	database := dbtest.Pooled(t, sharedDatabase(t))
+	var starting sync.WaitGroup
+	for range 6 {
+		starting.Go(func() {
+			l, err := Open(t.Context(), database)
+			if err == nil {
+				err = l.Close()
+			}
+			if err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	starting.Wait()
+}
+
+func TestNodeThatFrozeAsItStartedHoldsUpNoOther(t *testing.T) {
+	database := sharedDatabase(t)
+	frozen := openAt(t, database)
+	execute(t, frozen, `SELECT pg_advisory_lock(hashtext('mailover'), hashtext(current_setting('search_path')))`)
+	must(t, openAt(t, database).Check(t.Context()))
+}
+
 func TestNoErrorShowsAPassword(t *testing.T) {
 	for _, database := range []string{
 		"postgres://me:hunter2@127.0.0.1:1/mail", "POSTGRESQL://127.0.0.1:1/mail?password=hunter2", "postgres://me:hunter2@127.0.0.1:1/mail?sslmode=maybe",

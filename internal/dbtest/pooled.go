@@ -48,6 +48,7 @@ unix_socket_dir =
 auth_type = any
 pool_mode = transaction
 server_round_robin = 1
+default_pool_size = 3
 `, server.Host, server.Port, server.Database, server.User, server.Password, schema, port), 0o644)) // the folder is private
 
 	cmd := pgserver.Command(dir, program, "pgbouncer.ini")

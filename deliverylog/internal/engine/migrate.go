@@ -27,3 +27,13 @@ func Migrate(ctx context.Context, db *sql.DB, dialect goose.Dialect, files fs.FS
 	}
 	return nil
 }
+
+// IsLatest reports whether a version is that of the last migration.
+func IsLatest(files fs.FS, version int64) bool {
+	names, err := fs.Glob(files, "*.sql")
+	if err != nil || len(names) == 0 {
+		return false
+	}
+	latest, err := goose.NumericComponent(names[len(names)-1])
+	return err == nil && latest == version
+}

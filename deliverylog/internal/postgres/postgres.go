@@ -18,10 +18,8 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/stdlib"
-	"github.com/pressly/goose/v3"
 
 	"github.com/mailover/mailover/deliverylog/internal/engine"
-	"github.com/mailover/mailover/migrations"
 )
 
 const (
@@ -119,8 +117,7 @@ func parse(database string) (*pgx.ConnConfig, error) {
 func (d *Database) inspect(ctx context.Context) error {
 	var process uint32
 	var encoding string
-	err := d.writer.QueryRow(ctx, `SELECT pg_backend_pid(), current_setting('server_encoding')`,
-		pgx.QueryExecModeSimpleProtocol).Scan(&process, &encoding)
+	err := d.scan(ctx, `SELECT pg_backend_pid(), current_setting('server_encoding')`, &process, &encoding)
 	if err != nil {
 		return err
 	}
@@ -133,35 +130,6 @@ func (d *Database) inspect(ctx context.Context) error {
 		d.config.DefaultQueryExecMode = pgx.QueryExecModeCacheDescribe
 	}
 	return nil
-}
-
-// migrate holds a lock that makes nodes which start together take turns.
-func (d *Database) migrate(ctx context.Context) error {
-	defer d.hangUp() // which gives up the lock
-	schema := d.config.RuntimeParams["search_path"]
-	var schemaFound bool
-	_, err := d.writer.Exec(ctx, `BEGIN; SELECT pg_advisory_xact_lock(hashtext('mailover'), hashtext(current_setting('search_path')))`)
-	if err == nil {
-		err = d.writer.QueryRow(ctx, `SELECT current_schema() IS NOT NULL`, pgx.QueryExecModeSimpleProtocol).Scan(&schemaFound)
-	}
-	if err != nil {
-		return err
-	}
-	db := pool(d.config)
-	defer func() { _ = db.Close() }() // all that it wrote is committed
-	if !schemaFound && schema != "" {
-		if _, err := db.ExecContext(ctx, `CREATE SCHEMA IF NOT EXISTS `+pgx.Identifier{strings.ToLower(schema)}.Sanitize()); err != nil {
-			return err
-		}
-	}
-	files, err := migrations.Postgres()
-	if err != nil {
-		return err
-	}
-	if err = engine.Migrate(ctx, db, goose.DialectPostgres, files); code(err) == insufficientPrivilege {
-		return fmt.Errorf("%w; %s", err, needsOwner)
-	}
-	return err
 }
 
 func pool(config *pgx.ConnConfig) *sql.DB {

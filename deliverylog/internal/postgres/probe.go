@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"time"
-
-	"github.com/jackc/pgx/v5"
 )
 
 const probeTimeout = 15 * time.Second
@@ -23,9 +21,9 @@ func Probe(ctx context.Context, database string) error {
 
 func (d *Database) probe(ctx context.Context) error {
 	var writable, mayCreate bool
-	err := d.writer.QueryRow(ctx, `SELECT current_setting('transaction_read_only') = 'off',
+	err := d.scan(ctx, `SELECT current_setting('transaction_read_only') = 'off',
 			coalesce(has_schema_privilege(current_schema(), 'CREATE'), has_database_privilege(current_database(), 'CREATE'))`,
-		pgx.QueryExecModeSimpleProtocol).Scan(&writable, &mayCreate)
+		&writable, &mayCreate)
 	switch {
 	case err != nil:
 		return err
