@@ -30,7 +30,7 @@ func (s *Server) getStats(c *call) error {
 	if err := c.query.err(); err != nil {
 		return err
 	}
-	stats, err := s.opts.Log.Reports().Stats(c.r.Context(), query)
+	stats, err := s.opts.Log.Totals().Stats(c.r.Context(), query)
 	if errors.Is(err, deliverylog.ErrBadRange) {
 		return invalidParameter(email.Fault{Location: "since", Problem: "must be before until, and in the past"})
 	}

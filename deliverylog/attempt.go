@@ -17,6 +17,10 @@ const maxDetail = 2000
 // kept from its provider.
 const NotCalled = "not called: "
 
+// Interrupted is the Detail of an attempt whose process stopped during the call. Its
+// duration is that of the outage.
+const Interrupted = "the gateway stopped before the provider answered"
+
 // Attempt is one call to one provider. It is stored before the call is made.
 type Attempt struct {
 	MessageID string
@@ -111,8 +115,8 @@ func (a *Attempt) AwaitsDelivery() bool {
 	})
 }
 
-// Used counts the recipients that the provider took or may have taken.
-func (a *Attempt) Used() int {
+// used counts the recipients that the provider took or may have taken.
+func (a *Attempt) used() int {
 	n := 0
 	for _, r := range a.Recipients {
 		if r.Outcome.MayHaveGone() {

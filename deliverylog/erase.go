@@ -1,13 +1,9 @@
 package deliverylog
 
 import (
-	"context"
-	"database/sql"
 	"maps"
-	"reflect"
 	"slices"
 	"strconv"
-	"time"
 
 	"github.com/mailover/mailover/email"
 	"github.com/mailover/mailover/providers"
@@ -122,118 +118,4 @@ func (t *tx) rewrite(before, m *Message) {
 			t.exec(`UPDATE attempts SET skipped = ? WHERE message_id = ? AND number = ?`, asJSON(&a.Skipped), m.ID, a.Number)
 		}
 	}
-}
-
-// Erasure is one person's removal from the log. The caller commits an Erase step to
-// all that Mail returns, hands those changes to Note, and ends with Finish. It is not
-// safe for concurrent use.
-type Erasure struct {
-	log    *Log
-	person Person
-	before string // an id, so that a stream of new mail cannot keep it going
-	// alone has the person's messages by id, and whether each was for nobody else.
-	alone map[string]bool
-}
-
-// Erasure begins to erase a person from the mail that was stored until now.
-func (l *Log) Erasure(p Person, now time.Time) *Erasure {
-	return &Erasure{l, p, firstID(now.Add(time.Second)), map[string]bool{}}
-}
-
-// Mail returns up to limit of the messages that still name the person as a recipient.
-func (e *Erasure) Mail(ctx context.Context, limit int) (messages []*Message, err error) {
-	err = read(ctx, e.log.searcher, func(s *snapshot) {
-		messages = s.messages(`SELECT message_id FROM recipients WHERE folded = ? AND message_id < ? ORDER BY message_id DESC LIMIT ?`,
-			e.person.folded, e.before, limit)
-	})
-	return messages, err
-}
-
-// Note takes messages from which the person has been erased, and deletes those that
-// have ended and are for nobody else.
-func (e *Erasure) Note(ctx context.Context, messages []*Message) error {
-	var spent []*Message
-	for _, m := range messages {
-		if e.alone[m.ID] = m.forNobody(); m.forNobody() && m.Status.Ended() {
-			spent = append(spent, m)
-		}
-	}
-	return e.log.Retention().inTurns(ctx, spent, (*tx).deleteMessage)
-}
-
-// Finish takes the person out of the webhooks and the kept events. It reports whether
-// the suppression list has them, which it leaves as it is.
-func (e *Erasure) Finish(ctx context.Context) (suppressed bool, err error) {
-	if err := sift(ctx, e.log, `SELECT id, body FROM outbox WHERE id > ? ORDER BY id LIMIT ?`, e.siftWebhook); err != nil {
-		return false, err
-	}
-	if err := sift(ctx, e.log, `SELECT id, event FROM stray_events WHERE id > ? ORDER BY id LIMIT ?`, e.siftStray); err != nil {
-		return false, err
-	}
-	err = e.log.writer.write(ctx, ordinary, 0, func(t *tx) {
-		t.exec(`DELETE FROM suppressions WHERE email = ? AND expires_at <= ?`, e.person.folded, time.Now().UnixMilli())
-		t.scan(&suppressed, `SELECT EXISTS (SELECT 1 FROM suppressions WHERE email = ?)`, e.person.folded)
-		t.deleted = true
-	})
-	return suppressed, err
-}
-
-func (e *Erasure) siftWebhook(id string, n Notification) func(*tx) {
-	was, redact := n.Data, e.person.Redact
-	alone, theirs := e.alone[was.MessageID]
-	if alone || e.person.is(was.Recipient) {
-		return func(t *tx) { t.exec(`DELETE FROM outbox WHERE id = ?`, id) }
-	}
-	if theirs {
-		redact = e.person.scrub
-	}
-	n.Data.Detail = e.person.Redact(was.Detail)
-	labels{&n.Data.IdempotencyKey, &n.Data.Tags, &n.Data.Metadata}.redact(redact)
-	if reflect.DeepEqual(n.Data, was) {
-		return nil
-	}
-	return func(t *tx) { t.exec(`UPDATE outbox SET body = ? WHERE id = ?`, asJSON(&n), id) }
-}
-
-func (e *Erasure) siftStray(id string, event providers.Event) func(*tx) {
-	if e.person.is(event.Recipient) {
-		return func(t *tx) { t.exec(`DELETE FROM stray_events WHERE id = ?`, id) }
-	}
-	was := event
-	if event.Detail, event.HeaderID = e.person.Redact(event.Detail), e.person.Redact(event.HeaderID); event == was {
-		return nil
-	}
-	return func(t *tx) { t.exec(`UPDATE stray_events SET event = ? WHERE id = ?`, asJSON(&event), id) }
-}
-
-// sift reads a whole table of ids and JSON, a page at a time, and stores the edit
-// that each row needs, if any. The search takes none of the writer's time.
-func sift[V any](ctx context.Context, l *Log, query string, edit func(id string, value V) func(*tx)) error {
-	var after string
-	for rows := sweepBatch; rows == sweepBatch; {
-		var edits []func(*tx)
-		rows = 0
-		err := read(ctx, l.searcher, func(s *snapshot) {
-			s.each(func(row *sql.Rows) error {
-				var value V
-				err := row.Scan(&after, asJSON(&value))
-				if do := edit(after, value); do != nil {
-					edits = append(edits, do)
-				}
-				rows++
-				return err
-			}, query, after, sweepBatch)
-		})
-		if err == nil && len(edits) > 0 {
-			err = l.writer.write(ctx, ordinary, 0, func(t *tx) {
-				for _, do := range edits {
-					do(t)
-				}
-			})
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
 }

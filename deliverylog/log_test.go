@@ -207,7 +207,7 @@ func TestFullDiskRefusesWritesAndRecoversUnaided(t *testing.T) {
 	execute(t, l, `PRAGMA max_page_count = 100000`)
 	must(t, l.Check(t.Context()))
 	insert(t, l, s, epoch)
-	if n, err := l.Reports().Messages(t.Context()); n[Queued] != 1 {
+	if n, err := l.Totals().Messages(t.Context()); n[Queued] != 1 {
 		t.Errorf("%v messages are stored, error %v", n, err)
 	}
 }

@@ -154,9 +154,9 @@ func oneIf(condition bool) int {
 	return 0
 }
 
-// Keep stores events that name a provider's id which no attempt has. The call that
+// KeepStrays stores events that name a provider's id which no attempt has. The call that
 // will learn that id may not have returned yet.
-func (e Events) Keep(ctx context.Context, provider string, strays []providers.Event, until time.Time) error {
+func (e Events) KeepStrays(ctx context.Context, provider string, strays []providers.Event, until time.Time) error {
 	return e.log.writer.write(ctx, ordinary, 0, func(t *tx) {
 		for _, event := range strays {
 			t.exec(`INSERT INTO stray_events (id, provider, provider_message_id, event, expires_at) VALUES (?, ?, ?, ?, ?)`,

@@ -130,7 +130,7 @@ func TestCommitWhoseReplyWasLostIsStoredOnce(t *testing.T) {
 	m := insert(t, l, submissionTo("ann@example.com"), epoch)
 	relay.LoseCommit.Store(true)
 	commit(t, l, m, start(m, "p"))
-	counts, err := l.Reports().Messages(t.Context())
+	counts, err := l.Totals().Messages(t.Context())
 	if err != nil || relay.LoseCommit.Load() || counts[Sending] != 1 || counts[Queued] != 0 || count(t, l, `SELECT count(*) FROM messages`) != 1 {
 		t.Errorf("counts are %v, error %v", counts, err)
 	}
@@ -263,7 +263,7 @@ func TestLogGoesToPostgresAndBackWhole(t *testing.T) {
 		insert(t, l, s, epoch)
 	}
 	_, err := l.Suppressions().Add(t.Context(), Suppression{Email: "bo@example.com"})
-	must(t, errors.Join(err, l.Events().Keep(t.Context(), "p", []providers.Event{{ProviderMessageID: "x"}}, epoch)))
+	must(t, errors.Join(err, l.Events().KeepStrays(t.Context(), "p", []providers.Event{{ProviderMessageID: "x"}}, epoch)))
 	want := dump(t, l)
 
 	ignore := func(int, int) {}

@@ -118,13 +118,13 @@ func (t *tx) saveAttempts(c *Change) {
 		case i >= len(before):
 			t.toFeed(&Attempt{}, a)
 			t.exec(insertAttempt, a.fields()...)
-			t.countUsage(a, a.Used())
+			t.countUsage(a, a.used())
 			t.countCall(nil, a)
 			t.countAttempt(a, 1)
 		case slices.Contains(c.touched, a.Number):
 			t.toFeed(&before[i], a)
 			t.exec(updateAttempt, append(a.changingFields(), a.MessageID, a.Number)...)
-			t.countUsage(a, a.Used()-before[i].Used())
+			t.countUsage(a, a.used()-before[i].used())
 			t.countCall(&before[i], a)
 			t.countAttempt(&before[i], -1)
 			t.countAttempt(a, 1)

@@ -84,8 +84,7 @@ func (b *bulk) act(ctx context.Context, messages []*deliverylog.Message) (again 
 		b.result.Changed += len(changes)
 		return nil, err
 	}
-	stored, err := b.loop.opts.Log.CommitBulk(ctx, changes...)
-	b.loop.committed(changes, stored)
+	stored, err := b.loop.commitBulk(ctx, changes)
 	var lost []string
 	for i := range stored {
 		if stored[i] {

@@ -113,6 +113,13 @@ func (l *Loop) commit(ctx context.Context, changes ...*deliverylog.Change) ([]bo
 	return stored, err
 }
 
+// commitBulk is commit for work that can wait.
+func (l *Loop) commitBulk(ctx context.Context, changes []*deliverylog.Change) ([]bool, error) {
+	stored, err := l.opts.Log.CommitBulk(ctx, changes...)
+	l.committed(changes, stored)
+	return stored, err
+}
+
 // committed follows up those of some changes that were stored.
 func (l *Loop) committed(changes []*deliverylog.Change, stored []bool) {
 	for i := range stored {

@@ -76,8 +76,7 @@ func (l *Loop) eraseFrom(ctx context.Context, messages []*deliverylog.Message, p
 	if err != nil {
 		return nil, err
 	}
-	stored, err := l.opts.Log.CommitBulk(ctx, changes...)
-	l.committed(changes, stored)
+	stored, err := l.commitBulk(ctx, changes)
 	for i := range stored {
 		if stored[i] {
 			erased.count(changes[i])

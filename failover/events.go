@@ -66,7 +66,7 @@ func (l *Loop) Report(ctx context.Context, provider string, events []providers.E
 		// one that we have yet to learn.
 		strays = slices.DeleteFunc(strays, func(e providers.Event) bool { return e.ProviderMessageID == "" || e.AttemptID != "" })
 		if len(strays) > 0 {
-			if err := l.opts.Log.Events().Keep(ctx, provider, strays, time.Now().Add(p.Timeout+strayGrace)); err != nil {
+			if err := l.opts.Log.Events().KeepStrays(ctx, provider, strays, time.Now().Add(p.Timeout+strayGrace)); err != nil {
 				return err
 			}
 			l.strays.set(time.Now().Add(strayPoll))

@@ -32,7 +32,7 @@ const (
 )
 
 var (
-	errShutdown   = errors.New("the gateway stopped before the provider answered")
+	errShutdown   = errors.New(deliverylog.Interrupted)
 	errUnrecorded = errors.New("some verdicts could not be stored; their attempts will be recovered as unknown")
 )
 
@@ -188,4 +188,13 @@ func sleep(ctx context.Context, d time.Duration) bool {
 	case <-ctx.Done():
 		return false
 	}
+}
+
+// Ready returns why a submission would be refused whatever it held, or nil.
+// Providers being down is no such reason: mail waits for them.
+func (l *Loop) Ready(ctx context.Context) error {
+	if l.draining.Load() {
+		return ErrStopping
+	}
+	return l.opts.Log.Check(ctx)
 }

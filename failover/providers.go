@@ -108,12 +108,3 @@ func (l *Loop) SetPaused(ctx context.Context, name string, paused bool) (Provide
 	l.dispatcher.alarm.ring()
 	return p.status(name, time.Now()), nil
 }
-
-// Ready returns why a submission would be refused whatever it held, or nil.
-// Providers being down is no such reason: mail waits for them.
-func (l *Loop) Ready(ctx context.Context) error {
-	if l.draining.Load() {
-		return ErrStopping
-	}
-	return l.opts.Log.Check(ctx)
-}

@@ -35,7 +35,7 @@ func (l *Loop) interrupted(m *deliverylog.Message) deliverylog.Step {
 	a := m.Attempts[len(m.Attempts)-1]
 	end := deliverylog.End{
 		Attempt: a.Number, At: time.Now(),
-		Result: providers.Result{Reply: providers.Reply{Outcome: providers.Unknown, Detail: errShutdown.Error()}},
+		Result: providers.Result{Reply: providers.Reply{Outcome: providers.Unknown, Detail: deliverylog.Interrupted}},
 	}
 	if p := l.policy.Load().providers[a.Provider]; p != nil {
 		end.LookupAt = p.nextLookup(end.Result, 0, end.At)

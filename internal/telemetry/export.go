@@ -38,7 +38,7 @@ func StartTraces(ctx context.Context, logger *slog.Logger, version string) *Trac
 		return nil
 	}
 	logger.Info("exporting traces", "collector", collector.Host)
-	return &Traces{provider: provider, tracer: provider.Tracer("github.com/mailover/mailover"), logger: logger, since: startingNow()}
+	return &Traces{provider: provider, tracer: provider.Tracer("github.com/mailover/mailover"), logger: logger}
 }
 
 // chooseCollector reads the variables that the SDK leaves to the program. It

@@ -100,7 +100,7 @@ func newLogGauges(log *deliverylog.Log) *gauges {
 			return d.Seconds(), err
 		})
 		awaitDead := ask(&queries, "dead", func(ctx context.Context) (float64, error) {
-			counts, err := log.Reports().Messages(ctx)
+			counts, err := log.Totals().Messages(ctx)
 			return float64(counts[deliverylog.Failed]), err
 		})
 		awaitWebhooks := ask(&queries, "webhooks", func(ctx context.Context) (total float64, err error) {

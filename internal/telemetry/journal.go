@@ -13,11 +13,10 @@ import (
 // It leaves out what providers say, since they repeat addresses and subjects.
 type Journal struct {
 	logger *slog.Logger
-	since  startTime
 }
 
 // NewJournal returns a journal. Call it before failover.New, as for NewMetrics.
-func NewJournal(logger *slog.Logger) *Journal { return &Journal{logger: logger, since: startingNow()} }
+func NewJournal(logger *slog.Logger) *Journal { return &Journal{logger: logger} }
 
 // RetryRefused implements failover.Observer. A refusal is not worth a line.
 func (*Journal) RetryRefused(string) {}
@@ -53,7 +52,7 @@ func (j *Journal) accepted(m *deliverylog.Message) {
 func (j *Journal) attemptEnded(m *deliverylog.Message, a *deliverylog.Attempt) {
 	last := slog.Int64("duration_ms", max(0, a.EndedAt.Sub(a.StartedAt)).Milliseconds())
 	switch {
-	case j.since.recovered(a):
+	case a.Detail == deliverylog.Interrupted:
 		last = slog.Bool("recovered", true)
 	case !a.Called():
 		last = slog.Bool("called", false)

@@ -30,7 +30,6 @@ var (
 // Metrics counts what a delivery loop does. It is a failover.Observer.
 type Metrics struct {
 	registry *prometheus.Registry
-	since    startTime
 
 	accepted, duplicates                 prometheus.Counter
 	ended                                *prometheus.CounterVec
@@ -53,7 +52,6 @@ func NewMetrics() *Metrics {
 	}
 	m := &Metrics{
 		registry: registry,
-		since:    startingNow(),
 
 		accepted:   counter("messages_accepted_total", "Messages stored for delivery.").WithLabelValues(),
 		ended:      counter("messages_ended_total", "Messages that reached a final status.", "status", "reason"),

@@ -77,7 +77,7 @@ func (m *Metrics) attemptEnded(message *deliverylog.Message, a *deliverylog.Atte
 		return
 	}
 	m.attempts.WithLabelValues(a.Provider, a.Outcome.String()).Inc()
-	if !m.since.recovered(a) {
+	if a.Detail != deliverylog.Interrupted {
 		m.latency.WithLabelValues(a.Provider, a.Outcome.String()).Observe(max(0, a.EndedAt.Sub(a.StartedAt)).Seconds())
 	}
 	if isRetry(message, a) {

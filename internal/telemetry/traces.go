@@ -23,7 +23,6 @@ type Traces struct {
 	provider *sdktrace.TracerProvider
 	tracer   trace.Tracer
 	logger   *slog.Logger
-	since    startTime
 }
 
 // BeginHTTP implements api.Tracer.
@@ -105,7 +104,7 @@ func (t *Traces) attemptEnded(m *deliverylog.Message, a *deliverylog.Attempt) {
 	}
 	ended := a.EndedAt
 	switch {
-	case t.since.recovered(a):
+	case a.Detail == deliverylog.Interrupted:
 		span.SetAttributes(attribute.Bool("mailover.recovered", true))
 		ended = a.StartedAt
 	case !a.Called():

@@ -110,7 +110,7 @@ func (d *Database) connect(ctx context.Context, path string) (err error) {
 		return err
 	}
 	if _, err := d.writer.ExecContext(ctx, journalSizeLimit); err != nil {
-		return fmt.Errorf("%w; it must be a file that Mailover made and this user may write, or a new one", err)
+		return fmt.Errorf("%w; it must be a file that Mailover made and this user may write, or a new one, on a disk with room", err)
 	}
 	files, err := migrations.SQLite()
 	if err == nil {

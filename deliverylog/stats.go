@@ -11,8 +11,8 @@ import (
 )
 
 const (
-	// MaxBuckets is the most buckets that Stats returns.
-	MaxBuckets = 1500
+	// maxBuckets is the most buckets that Stats returns.
+	maxBuckets = 1500
 	// usualBuckets is the most that it returns when it is left to choose the step.
 	usualBuckets = 180
 	usualRange   = time.Hour
@@ -27,12 +27,12 @@ var roundSteps = [...]time.Duration{
 	time.Hour, 6 * time.Hour, 24 * time.Hour, 7 * 24 * time.Hour,
 }
 
-// Reporter sums up the log. It reads running totals, which are written in the
+// Totals sums up the log. It reads running totals, which are written in the
 // transaction of each change, so its cost does not grow with the log.
-type Reporter struct{ db engine.Pool }
+type Totals struct{ db engine.Pool }
 
-// Reports returns the log's reports.
-func (l *Log) Reports() Reporter { return Reporter{l.searcher} }
+// Totals returns the log's running totals.
+func (l *Log) Totals() Totals { return Totals{l.searcher} }
 
 // StatsQuery selects a range of time and how finely to divide it.
 type StatsQuery struct {
@@ -40,7 +40,7 @@ type StatsQuery struct {
 	// the last 400 days, and widened to whole steps.
 	Since, Until time.Time
 	// Step is the width of a bucket; zero chooses one. It is raised as far as needed
-	// to give at most MaxBuckets, and to a multiple of what is kept at Since:
+	// to give at most maxBuckets, and to a multiple of what is kept at Since:
 	// 5 seconds for 6 hours, a minute for 7 days, and an hour beyond.
 	Step time.Duration
 }
@@ -65,14 +65,14 @@ type Bucket struct {
 }
 
 // Stats answers a query, or returns ErrBadRange.
-func (r Reporter) Stats(ctx context.Context, q StatsQuery) (Stats, error) {
+func (t Totals) Stats(ctx context.Context, q StatsQuery) (Stats, error) {
 	now := time.Now()
 	q, err := q.within(now)
 	if err != nil {
 		return Stats{}, err
 	}
 	stats, source := q.layOut(now)
-	err = read(ctx, r.db, func(s *snapshot) {
+	err = read(ctx, t.db, func(s *snapshot) {
 		stats.Messages = s.messageTotals()
 		s.each(stats.add, `SELECT start, provider, outcome, attempts FROM attempt_totals
 			WHERE width = ? AND start >= ? AND start < ? AND attempts > 0`,
@@ -82,8 +82,8 @@ func (r Reporter) Stats(ctx context.Context, q StatsQuery) (Stats, error) {
 }
 
 // Messages counts the messages in the log that have each status.
-func (r Reporter) Messages(ctx context.Context) (counts map[Status]int, err error) {
-	err = read(ctx, r.db, func(s *snapshot) { counts = s.messageTotals() })
+func (t Totals) Messages(ctx context.Context) (counts map[Status]int, err error) {
+	err = read(ctx, t.db, func(s *snapshot) { counts = s.messageTotals() })
 	return counts, err
 }
 
@@ -111,7 +111,7 @@ func (q StatsQuery) within(now time.Time) (StatsQuery, error) {
 // at multiples of the step, so that they stay put as a live range moves on.
 func (q StatsQuery) layOut(now time.Time) (stats Stats, source grain) {
 	span, step := q.Until.Sub(q.Since), q.Step
-	most := time.Duration(MaxBuckets - 2) // each end may take part of another
+	most := time.Duration(maxBuckets - 2) // each end may take part of another
 	if step <= 0 {
 		step, most = roundSteps[0], usualBuckets
 	}

@@ -57,7 +57,7 @@ func TestTotalsEqualARecountAfterARandomHistory(t *testing.T) {
 		messages, _, err := l.Search().Messages(t.Context(), MessageFilter{}, Page{Limit: 1000})
 		must(t, err)
 		for _, step := range []time.Duration{5 * time.Second, 35 * time.Second, 2 * time.Minute, time.Hour} {
-			stats, err := l.Reports().Stats(t.Context(), StatsQuery{Since: began, Step: step})
+			stats, err := l.Totals().Stats(t.Context(), StatsQuery{Since: began, Step: step})
 			must(t, err)
 			revised := 0
 			for _, m := range messages {
@@ -92,7 +92,7 @@ func TestRerunBatchIsCountedOnce(t *testing.T) {
 		{done: make(chan error, 1), do: func(t *tx) { t.countMessage(&Message{Status: Failed}, 1) }},
 		{done: make(chan error, 1), do: func(t *tx) { t.countMessage(&Message{Status: Sent}, 1); t.exec(`INSERT INTO tags VALUES (NULL, 'm')`) }},
 	})
-	if counts, err := l.Reports().Messages(t.Context()); counts[Failed] != 1 || counts[Sent] != 0 {
+	if counts, err := l.Totals().Messages(t.Context()); counts[Failed] != 1 || counts[Sent] != 0 {
 		t.Errorf("counts are %v, error %v", counts, err)
 	}
 }
@@ -107,7 +107,7 @@ func TestFineBucketsAreSweptAndCoarseOnesTakeLateRevisions(t *testing.T) {
 		commit(t, l, m, Resolve{Sent: true})
 
 		fine := count(t, l, `SELECT count(*) FROM attempt_totals WHERE width < 3600000`)
-		stats, err := l.Reports().Stats(t.Context(), StatsQuery{Since: began, Until: began.Add(time.Minute), Step: time.Second})
+		stats, err := l.Totals().Stats(t.Context(), StatsQuery{Since: began, Until: began.Add(time.Minute), Step: time.Second})
 		must(t, err)
 		if want := map[providers.Outcome]int{providers.Accepted: 1}; fine != 0 || !maps.Equal(stats.Buckets[0].Attempts["p"], want) {
 			t.Errorf("%d fine rows are left, and stats are %+v", fine, stats)
@@ -118,7 +118,7 @@ func TestFineBucketsAreSweptAndCoarseOnesTakeLateRevisions(t *testing.T) {
 func TestStepSuitsTheRange(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const day = 24 * time.Hour
-		reports := openLog(t).Reports()
+		reports := openLog(t).Totals()
 		for _, c := range []struct{ ago, step, want time.Duration }{
 			{10 * time.Minute, 0, 5 * time.Second},
 			{time.Hour, 0, 30 * time.Second},
@@ -132,7 +132,7 @@ func TestStepSuitsTheRange(t *testing.T) {
 		} {
 			stats, err := reports.Stats(t.Context(), StatsQuery{Since: time.Now().Add(-c.ago), Step: c.step})
 			must(t, err)
-			if n := len(stats.Buckets); stats.Step != c.want || n > MaxBuckets || !stats.Buckets[n-1].Start.Equal(time.Now().Truncate(c.want)) {
+			if n := len(stats.Buckets); stats.Step != c.want || n > maxBuckets || !stats.Buckets[n-1].Start.Equal(time.Now().Truncate(c.want)) {
 				t.Errorf("%+v: %d buckets of %v until %v", c, n, stats.Step, stats.Until)
 			}
 		}

@@ -1,0 +1,46 @@
+package failover
+
+import (
+	"math/bits"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/mailover/mailover/deliverylog"
+	"github.com/mailover/mailover/failover/internal/guard"
+)
+
+// confirmationLane holds mail that waits for evidence. What happens to that next
+// needs no provider, so it must not wait behind mail that does.
+const confirmationLane deliverylog.Lane = "confirmation"
+
+// outsizeSuffix marks the lane in which mail that has too many recipients for what
+// is left of a limit lets smaller mail pass.
+const outsizeSuffix deliverylog.Lane = " outsize"
+
+// laneOf names all that decides whether a message can go now, so that in one lane
+// nothing can go if the first cannot. It leaves out the order of the providers:
+// a change of priority moves no mail.
+func laneOf(m *deliverylog.Message, options options) deliverylog.Lane {
+	parts := append([]string{string(m.Urgency), "wear=" + strconv.Itoa(wear(m))}, options.route...)
+	if m.Shape(nil).Size >= guard.LargeSize {
+		parts = append(parts, "large")
+	}
+	for _, o := range options.all {
+		switch {
+		case o.unfit != "":
+			parts = append(parts, "unfit="+o.Name)
+		case o.tried:
+			parts = append(parts, "tried="+o.Name)
+		case o.repeat:
+			parts = append(parts, "repeat="+o.Name)
+		}
+	}
+	slices.Sort(parts[1:])
+	return deliverylog.Lane(strings.Join(parts, " "))
+}
+
+const maxWear = 4
+
+// wear grades how often a message has been tried: 0, 1, 2-3, 4-7 or more times.
+func wear(m *deliverylog.Message) int { return min(bits.Len(uint(len(m.Run()))), maxWear) }
