@@ -20,7 +20,7 @@ func TestJournalTellsARecoveryAndARevisionOnceEach(t *testing.T) {
 	var log strings.Builder
 	j, started := NewJournal(slog.New(slog.NewTextHandler(&log, nil))), time.Now().Add(-time.Hour)
 	inFlight := withAttempt(deliverylog.Attempt{StartedAt: started})
-	unknown := withAttempt(deliverylog.Attempt{StartedAt: started, EndedAt: time.Now()})
+	unknown := withAttempt(deliverylog.Attempt{StartedAt: started, EndedAt: time.Now(), Reply: providers.Reply{Detail: deliverylog.Interrupted}})
 	accepted := withAttempt(deliverylog.Attempt{StartedAt: started, EndedAt: time.Now(), Reply: providers.Reply{Outcome: providers.Accepted}})
 	j.Changed(inFlight, inFlight)
 	j.Changed(inFlight, unknown)
