@@ -183,6 +183,10 @@ func (c *cluster) survey(ctx context.Context) error {
 	c.seat.Store(is)
 	if is.share.Of != was.share.Of {
 		c.loop.opts.Logger.Info("nodes in the cluster", "count", len(survey.Nodes))
+		// Only the node that stores something sets these for it, and that one may be gone.
+		c.loop.expiry.ring()
+		c.loop.strays.ring()
+		c.loop.pruner.alarm.ring()
 	}
 	withinShare := true
 	c.pressing = false

@@ -208,6 +208,21 @@ func TestMessageWhoseCommitStaysInDoubtIsSentOnce(t *testing.T) {
 	}
 }
 
+func TestMailExpiresOnTimeAfterItsNodeHasLeft(t *testing.T) {
+	a := newCluster(t, "sendgrid")
+	a.start()
+	b := a.join()
+	a.cli("providers", "pause", "sendgrid")
+	a.submit(mailTo("ahead of it"))
+	request := mailTo("expiring")
+	request.ExpiresAt = time.Now().Add(2 * time.Second)
+	id := a.submit(request)
+	a.stop()
+	if m := b.ended(id); m.Reason != "expired" || m.EndedAt.Sub(m.ExpiresAt) > patience/2 {
+		t.Errorf("it ended as %q, %v after its time", m.Reason, m.EndedAt.Sub(m.ExpiresAt))
+	}
+}
+
 func TestCheckLogsInToPostgres(t *testing.T) {
 	g := newCluster(t, "sendgrid", "smtp2go")
 	database, run := g.env[databaseVariable], g.check()
