@@ -30,8 +30,9 @@ func (l *Log) Survey(ctx context.Context, now time.Time) (survey Survey, err err
 		}
 		s.each(func(rows *sql.Rows) error {
 			var n Node
-			err := rows.Scan(&n.ID, &n.Quiet, &n.RoomFor)
-			n.Quiet *= time.Millisecond
+			var quiet int64
+			err := rows.Scan(&n.ID, &quiet, &n.RoomFor)
+			n.Quiet = time.Duration(quiet) * time.Millisecond
 			survey.Nodes = append(survey.Nodes, n)
 			return err
 		}, `SELECT id, `+postgres.Now+` - seen_at, room_for FROM nodes ORDER BY id`)

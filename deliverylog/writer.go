@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -135,23 +136,31 @@ func (w *writer) run() {
 	}
 }
 
+// gather lets goroutines that are about to write get there first. On an idle machine
+// that costs nothing, and on a busy one it makes for far fewer commits.
 func (w *writer) gather(first *write) []*write {
 	batch, bytes := []*write{first}, 0
-	for p, waiting := range w.waiting {
-		// Small writes join even the largest, or a run of those would keep them waiting.
-		if precedence(p) == background {
-			bytes += first.bytes
-		}
-		for more := true; more && len(batch) < maxBatchWrites && bytes < maxBatchBytes; {
-			select {
-			case op := <-waiting:
-				batch, bytes = append(batch, op), bytes+op.bytes
-			default:
-				more = false
-			}
+	for size := 0; size < len(batch); {
+		size = len(batch)
+		runtime.Gosched()
+		batch, bytes = w.take(urgent, batch, bytes)
+		batch, bytes = w.take(ordinary, batch, bytes)
+	}
+	// Small writes join even the largest, or a run of those would keep them waiting.
+	batch, _ = w.take(background, batch, bytes+first.bytes)
+	return batch
+}
+
+func (w *writer) take(p precedence, batch []*write, bytes int) ([]*write, int) {
+	for len(batch) < maxBatchWrites && bytes < maxBatchBytes {
+		select {
+		case op := <-w.waiting[p]:
+			batch, bytes = append(batch, op), bytes+op.bytes
+		default:
+			return batch, bytes
 		}
 	}
-	return batch
+	return batch, bytes
 }
 
 func (w *writer) commit(batch []*write) {

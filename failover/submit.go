@@ -93,7 +93,7 @@ func (l *Loop) submit(ctx context.Context, submissions []deliverylog.Submission,
 }
 
 // claim gives a new message its first attempt, to be stored with it, if it can go at
-// once and overtakes no other. That is nearly always, and saves a write and two reads.
+// once and overtakes no other. That saves a write and two reads.
 func (l *Loop) claim(c *deliverylog.Change) decision {
 	m, now := c.After, time.Now()
 	if m.Status != deliverylog.Queued || !l.dispatcher.idle(now) || !l.inHand.hold(m.ID) {
