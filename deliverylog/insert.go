@@ -10,6 +10,12 @@ import (
 var insertMessage = `INSERT INTO messages ` + values(messageColumns+", from_folded") + `
 		ON CONFLICT (idempotency_key, client) WHERE idempotency_key IS NOT NULL DO NOTHING`
 
+const (
+	insertContent   = `INSERT INTO contents (message_id, content) VALUES (?, ?)`
+	insertRecipient = `INSERT INTO recipients (message_id, position, kind, name, email, folded, status, provider, suppressed)
+		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)`
+)
+
 // Insert stores new messages in one transaction and reports which of them it
 // stored. It leaves out each whose key is taken: the unique index on client and
 // key settles a race. With allOrNone, one such leaves out all.
@@ -86,16 +92,15 @@ func (t *tx) insertAll(arrivals []arrival, allOrNone bool) {
 
 func (t *tx) insertParts(a *arrival) {
 	m := a.last.After
-	t.exec(`INSERT INTO contents (message_id, content) VALUES (?, ?)`, m.ID, a.encoded)
+	t.exec(insertContent, m.ID, a.encoded)
 	for i, r := range m.Recipients {
-		t.exec(`INSERT INTO recipients (message_id, position, kind, name, email, folded, status, provider, suppressed)
-			VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)`, m.ID, i, r.Kind, r.Name, r.Email, email.Fold(r.Email), r.Status, r.Provider, r.suppressed)
+		t.exec(insertRecipient, m.ID, i, r.Kind, r.Name, r.Email, email.Fold(r.Email), r.Status, r.Provider, r.suppressed)
 	}
 	if a.last == a.Claim {
 		t.saveAttempts(a.Claim)
 	}
 	t.tag(m)
-	t.enqueue(m)
+	t.file(nil, m)
 	t.countMessage(m, 1)
 	t.post(a.postings)
 }

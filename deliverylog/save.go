@@ -12,6 +12,13 @@ var (
 	updateAttempt = `UPDATE attempts SET ` + assign(attemptChanging) + ` WHERE message_id = ? AND number = ?`
 )
 
+const (
+	updateRecipient = `UPDATE recipients SET status = ?, provider = ?, suppressed = ? WHERE message_id = ? AND position = ?`
+	insertQueued    = `INSERT INTO queue (message_id, lane, due_at, ready_at, expires_at) VALUES (?, ?, ?, ?, ?)`
+	updateQueued    = `UPDATE queue SET lane = ?, due_at = ?, ready_at = ?, expires_at = ? WHERE message_id = ?`
+	deleteQueued    = `DELETE FROM queue WHERE message_id = ?`
+)
+
 // Commit stores changes in one transaction and reports which of them it stored.
 // It leaves out each whose message, or whose recipients' place on the suppression
 // list, has changed since it was read; the caller reads that again and decides afresh.
@@ -88,8 +95,7 @@ func (t *tx) updateParts(c *Change) {
 	before, m := c.Before, c.After
 	for i, r := range m.Recipients {
 		if r != before.Recipients[i] {
-			t.exec(`UPDATE recipients SET status = ?, provider = ?, suppressed = ? WHERE message_id = ? AND position = ?`,
-				r.Status, r.Provider, r.suppressed, m.ID, i)
+			t.exec(updateRecipient, r.Status, r.Provider, r.suppressed, m.ID, i)
 		}
 	}
 	t.countMessage(before, -1)
@@ -98,10 +104,7 @@ func (t *tx) updateParts(c *Change) {
 	if c.rewrites {
 		t.rewrite(before, m)
 	}
-	if before.Status == Queued {
-		t.exec(`DELETE FROM queue WHERE message_id = ?`, m.ID)
-	}
-	t.enqueue(m)
+	t.file(before, m)
 	if !c.rest.until.IsZero() {
 		t.saveRest(c.rest)
 	}
@@ -132,10 +135,17 @@ func (t *tx) saveAttempts(c *Change) {
 	}
 }
 
-func (t *tx) enqueue(m *Message) {
-	if m.Status == Queued {
-		t.exec(`INSERT INTO queue (message_id, lane, due_at, ready_at, expires_at) VALUES (?, ?, ?, ?, ?)`,
-			m.ID, m.Lane, m.DueAt.UnixMilli(), m.ReadyAt.UnixMilli(), m.ExpiresAt.UnixMilli())
-		t.news = true
+// file brings the queue into line with a message. before is nil if that is new.
+func (t *tx) file(before, m *Message) {
+	was, is := before != nil && before.Status == Queued, m.Status == Queued
+	due, ready, expires := m.DueAt.UnixMilli(), m.ReadyAt.UnixMilli(), m.ExpiresAt.UnixMilli()
+	switch {
+	case was && is:
+		t.exec(updateQueued, m.Lane, due, ready, expires, m.ID)
+	case is:
+		t.exec(insertQueued, m.ID, m.Lane, due, ready, expires)
+	case was:
+		t.exec(deleteQueued, m.ID)
 	}
+	t.news = t.news || is
 }

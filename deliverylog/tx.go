@@ -25,8 +25,16 @@ type tx struct {
 	news    bool // that other nodes may want to act on
 }
 
+// inBulk has the statements that every message needs. Each is about one message's own
+// rows, and in no turn does its effect depend on coming after another.
+var inBulk = map[string]bool{
+	countListedOfOne: true, selectContent: true,
+	insertMessage: true, insertContent: true, insertRecipient: true, insertAttempt: true, insertQueued: true,
+	updateMessage: true, updateRecipient: true, updateAttempt: true, updateQueued: true, deleteQueued: true,
+}
+
 func (t *tx) exec(query string, args ...any) {
-	t.statements = append(t.statements, engine.Statement{Query: query, Args: args})
+	t.statements = append(t.statements, engine.Statement{Query: query, Args: args, Bulk: inBulk[query]})
 }
 
 // try is exec, and then tells whether the statement changed a row.
@@ -38,7 +46,7 @@ func (t *tx) try(then func(changed bool), query string, args ...any) {
 
 // each has scan called for every row of a query.
 func (t *tx) each(scan func(engine.Row) error, query string, args ...any) {
-	t.statements = append(t.statements, engine.Statement{Query: query, Args: args, Scan: scan})
+	t.statements = append(t.statements, engine.Statement{Query: query, Args: args, Bulk: inBulk[query], Scan: scan})
 }
 
 // scan reads the one value that a query selects.

@@ -3,6 +3,7 @@ package postgres
 import (
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/mailover/mailover/deliverylog/internal/engine"
 )
@@ -16,35 +17,39 @@ const planByIndex = `set_config('enable_seqscan', 'off', true), set_config('enab
 	set_config('enable_hashjoin', 'off', true), set_config('enable_mergejoin', 'off', true),
 	set_config('enable_sort', 'off', true), set_config('jit', 'off', true)`
 
-// translate respells a query, none of which has a question mark in a string.
+// translate respells a query.
 func translate(query string) string {
-	rest := strings.ReplaceAll(query, engine.InList, `= ANY (ARRAY(SELECT json_array_elements_text(?::text::json)))`)
+	query = strings.ReplaceAll(query, engine.InList, `= ANY (ARRAY(SELECT json_array_elements_text(?::text::json)))`)
+	return replaceMarks(query, func(i int) string { return "$" + strconv.Itoa(i+1) })
+}
+
+// replaceMarks relies on no query having a question mark in a string.
+func replaceMarks(query string, with func(i int) string) string {
 	var out strings.Builder
-	for n := 1; ; n++ {
-		before, after, found := strings.Cut(rest, "?")
+	for i := 0; ; i++ {
+		before, after, found := strings.Cut(query, "?")
 		if out.WriteString(before); !found {
 			return out.String()
 		}
-		out.WriteString("$" + strconv.Itoa(n))
-		rest = after
+		out.WriteString(with(i))
+		query = after
 	}
 }
 
-// values converts arguments. PostgreSQL refuses text that has a NUL or is not UTF-8,
-// and would refuse it again at every retry.
-func values(args []any) ([]any, error) {
-	converted := make([]any, len(args))
-	for i, arg := range args {
-		value, err := engine.Value(arg)
-		if err != nil {
-			return nil, err
-		}
-		if text, ok := value.(string); ok {
-			if clean := strings.ToValidUTF8(strings.ReplaceAll(text, "\x00", "\uFFFD"), "\uFFFD"); clean != text {
-				value = clean
-			}
-		}
-		converted[i] = value
+func values(args []any) (converted []any, err error) {
+	converted = make([]any, len(args))
+	for i := 0; i < len(args) && err == nil; i++ {
+		converted[i], err = value(args[i])
 	}
-	return converted, nil
+	return converted, err
+}
+
+// value converts an argument. PostgreSQL refuses text that has a NUL or is not UTF-8,
+// and would refuse it again at every retry.
+func value(arg any) (any, error) {
+	v, err := engine.Value(arg)
+	if text, ok := v.(string); ok && (!utf8.ValidString(text) || strings.Contains(text, "\x00")) {
+		v = strings.ToValidUTF8(strings.ReplaceAll(text, "\x00", "\uFFFD"), "\uFFFD")
+	}
+	return v, err
 }

@@ -27,7 +27,7 @@ const (
 const (
 	lockID = `'commits'::regclass::oid`
 	begin  = `BEGIN ISOLATION LEVEL READ COMMITTED;
-		SELECT set_config('lock_timeout', '500', true), ` + planByIndex + `,
+		SELECT set_config('lock_timeout', '500', true), set_config('plan_cache_mode', 'force_generic_plan', true), ` + planByIndex + `,
 			CASE current_setting('synchronous_commit') WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END;
 		SELECT pg_advisory_xact_lock(` + lockID + `::bigint)`
 
@@ -121,30 +121,50 @@ func (t tx) End() {
 	}
 }
 
-func pipeline(statements []engine.Statement) (*pgx.Batch, error) {
-	batch := &pgx.Batch{}
+func pipeline(statements []engine.Statement) (batch *pgx.Batch, err error) {
+	var alone []*engine.Statement
+	bulks := map[string]bulk{}
 	for i := range statements {
-		s := &statements[i]
-		args, err := values(s.Args)
-		if err != nil {
-			return nil, err
+		if s := &statements[i]; s.Bulk {
+			bulks[s.Query] = append(bulks[s.Query], s)
+		} else {
+			alone = append(alone, s)
 		}
-		queued := batch.Queue(translate(s.Query), args...)
-		if s.Scan == nil {
-			queued.Exec(func(tag pgconn.CommandTag) error {
-				s.Changed = tag.RowsAffected() > 0
-				return nil
-			})
-			continue
-		}
-		queued.Query(func(rows pgx.Rows) error {
-			for rows.Next() {
-				if err := s.Scan(rows); err != nil {
-					return err
-				}
-			}
-			return rows.Err()
-		})
 	}
-	return batch, nil
+	batch = &pgx.Batch{}
+	for _, b := range bulks {
+		if len(b) == 1 {
+			err = errors.Join(err, queue(batch, b[0]))
+		} else {
+			err = errors.Join(err, b.queue(batch))
+		}
+	}
+	for _, s := range alone {
+		err = errors.Join(err, queue(batch, s))
+	}
+	return batch, err
+}
+
+func queue(batch *pgx.Batch, s *engine.Statement) error {
+	args, err := values(s.Args)
+	if err != nil {
+		return err
+	}
+	queued := batch.Queue(translate(s.Query), args...)
+	if s.Scan == nil {
+		queued.Exec(func(tag pgconn.CommandTag) error {
+			s.Changed = tag.RowsAffected() > 0
+			return nil
+		})
+		return nil
+	}
+	queued.Query(func(rows pgx.Rows) error {
+		for rows.Next() {
+			if err := s.Scan(rows); err != nil {
+				return err
+			}
+		}
+		return rows.Err()
+	})
+	return nil
 }

@@ -48,6 +48,7 @@ var All = []Benchmark{
 	{"smtp", "SMTP in, SMTP out, 16 clients", (*bench).smtp},
 	{"http", "HTTP in with idempotency keys, SendGrid out, 64 clients", (*bench).http},
 	{"batch", "Batches of 100, against single posts", (*bench).batch},
+	{"postgres", "The work of http on one node with PostgreSQL, against SQLite", (*bench).postgres},
 	{"latency", "Time to a 202, in an open loop at Postfix's top rate", (*bench).latency},
 	{"memory", "Memory under that load", (*bench).memory},
 	{"full-log", "Throughput with 1,000,000 messages in the log, against none", (*bench).fullLog},

@@ -2,8 +2,11 @@ package speed
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
+
+	"github.com/mailover/mailover/internal/pgserver"
 )
 
 const relaySettings = `providers:
@@ -20,6 +23,18 @@ func (b *bench) http(ctx context.Context) ([]figure, error) {
 
 func (b *bench) batch(ctx context.Context) ([]figure, error) {
 	return b.compare(ctx, b.httpArm("Batches", setup{arm: "batches"}, batches), b.httpArm("Single posts", setup{arm: "singles"}, singles), 1.5)
+}
+
+func (b *bench) postgres(ctx context.Context) (figures []figure, err error) {
+	server, err := pgserver.Start()
+	if err != nil {
+		return nil, err
+	}
+	defer func() { err = errors.Join(err, server.Close()) }()
+	onPostgres := arm{"PostgreSQL", func(ctx context.Context, n int) (run, error) {
+		return b.httpArm("", setup{arm: "postgres", database: pgserver.InSchema(server.URL())}, singles).run(ctx, n)
+	}}
+	return b.compare(ctx, onPostgres, b.httpArm("SQLite", setup{arm: "sqlite"}, singles), 0.6)
 }
 
 func (b *bench) againstPostfix(ctx context.Context, subject arm) ([]figure, error) {
