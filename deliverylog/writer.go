@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"runtime"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -96,7 +97,7 @@ func (w *writer) write(ctx context.Context, p precedence, bytes int, do func(*tx
 	if p == ordinary && w.away.Load() {
 		return w.tryNow(op)
 	}
-	if bytes >= largeWrite {
+	if op.large() {
 		p = background
 	}
 	select {
@@ -122,39 +123,53 @@ func (w *writer) tryNow(op *write) error {
 func (w *writer) healthy() bool { return !w.failing.Load() }
 
 func (w *writer) run() {
+	// After a large write, small ones have the database to themselves for a while, or a
+	// message would wait behind a large one at each of its steps.
+	var respite <-chan time.Time
 	for {
+		heavy := w.waiting[background]
+		if respite != nil {
+			heavy = nil
+		}
+		var first *write
 		select {
-		case op := <-w.waiting[urgent]:
-			w.commit(w.gather(op))
-		case op := <-w.waiting[ordinary]:
-			w.commit(w.gather(op))
-		case op := <-w.waiting[background]:
-			w.commit(w.gather(op))
+		case first = <-w.waiting[urgent]:
+		case first = <-w.waiting[ordinary]:
+		case first = <-heavy:
+		case <-respite:
+			respite = nil
+			continue
 		case <-w.stopping:
 			return
+		}
+		batch, began := w.gather(first, heavy), time.Now()
+		if w.commit(batch); slices.ContainsFunc(batch, (*write).large) {
+			respite = time.After(time.Since(began) / 2)
 		}
 	}
 }
 
+func (op *write) large() bool { return op.bytes >= largeWrite }
+
 // gather lets goroutines that are about to write get there first. On an idle machine
 // that costs nothing, and on a busy one it makes for far fewer commits.
-func (w *writer) gather(first *write) []*write {
+func (w *writer) gather(first *write, heavy <-chan *write) []*write {
 	batch, bytes := []*write{first}, 0
 	for size := 0; size < len(batch); {
 		size = len(batch)
 		runtime.Gosched()
-		batch, bytes = w.take(urgent, batch, bytes)
-		batch, bytes = w.take(ordinary, batch, bytes)
+		batch, bytes = take(w.waiting[urgent], batch, bytes)
+		batch, bytes = take(w.waiting[ordinary], batch, bytes)
 	}
 	// Small writes join even the largest, or a run of those would keep them waiting.
-	batch, _ = w.take(background, batch, bytes+first.bytes)
+	batch, _ = take(heavy, batch, bytes+first.bytes)
 	return batch
 }
 
-func (w *writer) take(p precedence, batch []*write, bytes int) ([]*write, int) {
+func take(waiting <-chan *write, batch []*write, bytes int) ([]*write, int) {
 	for len(batch) < maxBatchWrites && bytes < maxBatchBytes {
 		select {
-		case op := <-w.waiting[p]:
+		case op := <-waiting:
 			batch, bytes = append(batch, op), bytes+op.bytes
 		default:
 			return batch, bytes

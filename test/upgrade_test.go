@@ -47,6 +47,6 @@ func TestDatabaseOfTheFirstReleaseOpensWhole(t *testing.T) {
 	g.cli("providers", "resume", "sendgrid")
 	equal(t, "the queued message", story(g.ended(ids["queued"])), "sent: sendgrid accepted")
 	mail := g.standIns.Mail()[0]
-	equal(t, "its content", fmt.Sprint(mail.From, mail.To, mail.Cc, mail.ReplyTo, mail.Text, mail.HTML, mail.Attachments[0].Content),
+	equal(t, "its content", fmt.Sprint(mail.From, mail.To, mail.Cc, mail.ReplyTo, mail.Text, mail.HTML, fmt.Sprintf("%d", mail.Attachments[0].Content)),
 		"{shop@example.com Shop} [{zoe@example.com Zoë}] [{bo@example.com }] [{help@example.com }]Hello.<p>Hello.</p>[0 1 255]")
 }

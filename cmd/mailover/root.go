@@ -24,10 +24,22 @@ func (p *process) run(ctx context.Context, args []string) exitCode {
 	if !started {
 		err = usagef("%w; see `%s --help`", err, cmd.CommandPath())
 	}
-	for line := range strings.Lines(err.Error()) {
+	for line := range strings.Lines(withoutLogins(err.Error(), args)) {
 		fmt.Fprintln(p.stderr, "mailover:", printable(strings.TrimSuffix(line, "\n")))
 	}
 	return exitCodeOf(err)
+}
+
+// withoutLogins keeps an error from repeating the password of a URL that was given in
+// the wrong place.
+func withoutLogins(text string, args []string) string {
+	for _, arg := range args {
+		_, rest, _ := strings.Cut(arg, "://")
+		if login := rest[:strings.LastIndexByte(rest, '@')+1]; strings.Contains(login, ":") {
+			text = strings.ReplaceAll(text, login, "…@")
+		}
+	}
+	return text
 }
 
 func (p *process) rootCommand() *cobra.Command {

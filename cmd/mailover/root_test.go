@@ -45,6 +45,7 @@ func TestAWrongCommandLineGetsOneLineAndMakesNoRequest(t *testing.T) {
 		want string
 	}{
 		{[]string{"sned"}, "did you mean send?"},
+		{[]string{"postgres://me:hunter2@db/mail"}, "postgres://…@db/mail"},
 		{[]string{"messages", "lsit"}, "did you mean list?"},
 		{[]string{"providers", "sendgrid"}, "mailover providers --help"},
 		{[]string{"messages", "show"}, "show takes ID"},
