@@ -3,6 +3,7 @@ package deliverylog
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -170,6 +171,40 @@ func TestStaleChangeIsLeftOutOfItsCommit(t *testing.T) {
 	sending, err := l.Queue().Orphans(t.Context(), 0, func(string) bool { return false }, 10)
 	if err != nil || stored[0] || !stored[1] || len(sending) != 1 || sending[0].ID != other.ID {
 		t.Errorf("stored %v, sending %v, error %v", stored, sending, err)
+	}
+}
+
+func TestOneOfTwoChangesToAMessageWinsTheirCommit(t *testing.T) {
+	l := openLog(t)
+	m := insert(t, l, submissionTo("ann@example.com"), epoch)
+	changes := []*Change{filed(t, m.Change(epoch), start(m, "p")), filed(t, m.Change(epoch), Stop{ReasonCanceled})}
+	stored, err := l.Commit(t.Context(), changes...)
+	must(t, err)
+	got, err := l.Get(t.Context(), m.ID)
+	if err != nil || stored[0] == stored[1] || !reflect.DeepEqual(got, changes[oneIf(stored[1])].After) {
+		t.Errorf("stored %v, and read back %+v: %v", stored, got, err)
+	}
+}
+
+func TestNewMessagesAreStoredWithTheClaimsThatStillHold(t *testing.T) {
+	l := openLog(t)
+	_, err := l.Suppressions().Add(t.Context(), Suppression{Email: "bo@example.com"})
+	must(t, err)
+	var changes []*Change
+	for _, to := range []string{"ann@example.com", "bo@example.com", "cy@example.com"} {
+		s := submissionTo(to)
+		s.IdempotencyKey = strings.ReplaceAll(to, "cy", "ann")
+		c := filed(t, l.New(s, epoch, time.Hour))
+		c.Claim = filed(t, c.After.Change(epoch), start(c.After, "p"))
+		changes = append(changes, c)
+	}
+	stored, err := l.Insert(t.Context(), changes, false)
+	must(t, err)
+	counts, err := l.Totals().Messages(t.Context())
+	got := fmt.Sprint(stored, changes[0].Claim != nil, changes[1].Claim != nil, changes[2].Claim != nil, counts[Sending], counts[Queued],
+		count(t, l, `SELECT count(*) FROM queue`), count(t, l, `SELECT count(*) FROM attempts`), err)
+	if want := "[true true false] true false false 1 1 1 1 <nil>"; got != want {
+		t.Errorf("got %s, want %s", got, want)
 	}
 }
 

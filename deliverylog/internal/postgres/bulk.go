@@ -104,17 +104,13 @@ func arrayOf[V, E any](c column, element func(V) E) pgtype.FlatArray[E] {
 // inserted knows the rows that were inserted by their first column.
 func (b bulk) inserted(first column) func(pgx.Rows) error {
 	return func(rows pgx.Rows) error {
-		at := 0
-		for rows.Next() {
-			var id string
-			if err := rows.Scan(&id); err != nil {
-				return err
-			}
-			if i := slices.Index(first[at:], any(id)); i >= 0 {
-				b[at+i].Changed, at = true, at+i+1
-			}
+		ids, err := pgx.CollectRows(rows, pgx.RowTo[string])
+		slices.Sort(ids)
+		for i, s := range b {
+			id, _ := first[i].(string)
+			_, s.Changed = slices.BinarySearch(ids, id)
 		}
-		return rows.Err()
+		return err
 	}
 }
 
