@@ -23,6 +23,7 @@ type Change struct {
 
 	now      time.Time
 	content  *email.Message // of a new message
+	original Original
 	encoded  []byte
 	start    *Start // of the attempt that the change begins, if any
 	rest     rest
@@ -60,6 +61,8 @@ type Submission struct {
 	IdempotencyKey string
 	Fingerprint    []byte
 	Origin         Origin
+	// Original may name where the message would be if it had been stored before.
+	Original Original
 
 	// Mail has been normalized.
 	Mail     *email.Message
@@ -72,6 +75,13 @@ type Submission struct {
 	// SendAt and ExpiresAt may be zero.
 	SendAt    time.Time
 	ExpiresAt time.Time
+}
+
+// Original is a message of the same client that was created since some time, under
+// some idempotency key. If there is one, the submission's own key counts as taken.
+type Original struct {
+	IdempotencyKey string
+	Since          time.Time
 }
 
 // New begins the record of a submission. Unless that has an expiry of its own,
@@ -105,7 +115,7 @@ func (l *Log) New(s Submission, now time.Time, giveUpAfter time.Duration) *Chang
 	}
 	m.beginRun(now, giveUpAfter)
 	m.derive(now)
-	return &Change{After: m, now: now, content: stamp(s.Mail, m)}
+	return &Change{After: m, now: now, content: stamp(s.Mail, m), original: s.Original}
 }
 
 // Change begins a change to m, which is itself left as it is.

@@ -11,14 +11,15 @@ var insertMessage = `INSERT INTO messages ` + values(messageColumns+", from_fold
 		ON CONFLICT (idempotency_key, client) WHERE idempotency_key IS NOT NULL DO NOTHING`
 
 const (
+	countOriginals  = `SELECT count(*) FROM messages WHERE idempotency_key = ? AND client = ? AND created_at >= ?`
 	insertContent   = `INSERT INTO contents (message_id, content) VALUES (?, ?)`
 	insertRecipient = `INSERT INTO recipients (message_id, position, kind, name, email, folded, status, provider, suppressed)
 		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)`
 )
 
 // Insert stores new messages in one transaction and reports which of them it
-// stored. It leaves out each whose key is taken: the unique index on client and
-// key settles a race. With allOrNone, one such leaves out all.
+// stored. It leaves out each whose Original is there or whose key is taken: the unique
+// index on client and key settles a race. With allOrNone, one such leaves out all.
 func (l *Log) Insert(ctx context.Context, changes []*Change, allOrNone bool) ([]bool, error) {
 	arrivals, bytes := make([]arrival, len(changes)), 0
 	for i, c := range changes {
@@ -44,8 +45,9 @@ type arrival struct {
 	*Change
 	postings []posting
 	// last is the change whose result is stored: the claim, if that may be.
-	last   *Change
-	stored bool
+	last      *Change
+	originals int
+	stored    bool
 }
 
 // prepare does what need take none of the writer's time.
@@ -63,6 +65,9 @@ func (a *arrival) prepare(c *Change, outbox Outbox) (err error) {
 func (t *tx) insertAll(arrivals []arrival, allOrNone bool) {
 	for i := range arrivals {
 		a := &arrivals[i]
+		if o := a.original; o.IdempotencyKey != "" {
+			t.scan(&a.originals, countOriginals, o.IdempotencyKey, a.After.Client, o.Since.UnixMilli())
+		}
 		if a.last = a.Change; a.Claim != nil {
 			t.screen(a.Claim, func(passed bool) {
 				if passed {
@@ -74,7 +79,9 @@ func (t *tx) insertAll(arrivals []arrival, allOrNone bool) {
 	t.then(func() {
 		for i := range arrivals {
 			a, m := &arrivals[i], arrivals[i].last.After
-			t.try(func(keyFree bool) { a.stored = keyFree }, insertMessage, append(m.fields(), email.Fold(m.From.Email))...)
+			if a.stored = false; a.originals == 0 {
+				t.try(func(keyFree bool) { a.stored = keyFree }, insertMessage, append(m.fields(), email.Fold(m.From.Email))...)
+			}
 		}
 		t.then(func() {
 			undo := allOrNone && slices.ContainsFunc(arrivals, func(a arrival) bool { return !a.stored })

@@ -162,6 +162,26 @@ func TestOneOfManySimultaneousInsertsWinsAKey(t *testing.T) {
 	}
 }
 
+func TestAMessageWhoseOriginalIsThereIsLeftOut(t *testing.T) {
+	l := openLog(t)
+	s := submissionTo("ann@example.com")
+	s.IdempotencyKey = "first"
+	insert(t, l, s, epoch)
+	repeat := func(client string, original Original) *Change {
+		s.Client, s.IdempotencyKey, s.Original = client, "", original
+		return filed(t, l.New(s, epoch, time.Hour))
+	}
+	stored, err := l.Insert(t.Context(), []*Change{
+		repeat("shop", Original{"first", epoch}),
+		repeat("shop", Original{"first", epoch.Add(time.Millisecond)}),
+		repeat("shop", Original{"other", epoch}),
+		repeat("news", Original{"first", epoch}),
+	}, false)
+	if got, want := fmt.Sprint(stored, count(t, l, `SELECT count(*) FROM messages`), err), "[false true true true] 4 <nil>"; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
 func TestStaleChangeIsLeftOutOfItsCommit(t *testing.T) {
 	l := openLog(t)
 	canceled, other := insert(t, l, submissionTo("ann@example.com"), epoch), insert(t, l, submissionTo("bo@example.com"), epoch)

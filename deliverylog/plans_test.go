@@ -42,6 +42,7 @@ func TestHotQueriesFollowTheirIndexes(t *testing.T) {
 		{"attempts_by_outcome", unattended, []any{1}},
 		{"attempts_by_sequence", lastInFeed, nil},
 		{"messages_by_key", messageByKey, []any{"key", "shop"}},
+		{"messages_by_key", countOriginals, []any{"key", "shop", 0}},
 		{"messages_to_prune", settledFirst, []any{"shop", 1}},
 		{"messages_to_empty", spareFirst, []any{"shop", 1}},
 		{"PRIMARY KEY|suppressions_pkey", countListedOfOne, []any{"ann@example.com", "shop", 1}},

@@ -28,7 +28,7 @@ type tx struct {
 // inBulk has the statements that every message needs. Each is about one message's own
 // rows, and in no turn does its effect depend on coming after another.
 var inBulk = map[string]bool{
-	countListedOfOne: true, selectContent: true,
+	countListedOfOne: true, countOriginals: true, selectContent: true,
 	insertMessage: true, insertContent: true, insertRecipient: true, insertAttempt: true, insertQueued: true,
 	updateMessage: true, updateRecipient: true, updateAttempt: true, updateQueued: true, deleteQueued: true,
 }

@@ -185,7 +185,8 @@ func (v *Valid) submission(ctx context.Context, cfg *config.Config, client confi
 	r := v.request
 	return deliverylog.Submission{
 		Client: client.Name, IdempotencyKey: r.IdempotencyKey, Fingerprint: v.fingerprint, Origin: origin.Of(ctx),
-		Mail: &r.Mail, Tags: r.Tags, Metadata: r.Metadata,
+		Original: v.original,
+		Mail:     &r.Mail, Tags: r.Tags, Metadata: r.Metadata,
 		Urgency:   cmp.Or(r.Urgency, deliverylog.Urgency(client.Defaults.Urgency), deliverylog.Normal),
 		OnUnknown: cmp.Or(r.OnUnknown, deliverylog.OnUnknown(cmp.Or(client.Defaults.OnUnknown, cfg.Retry.OnUnknown))),
 		Via:       AsConfigured(r.Via, cfg.Providers),

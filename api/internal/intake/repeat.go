@@ -2,8 +2,8 @@ package intake
 
 import (
 	"context"
+	"encoding/hex"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -28,8 +28,9 @@ func (in *Intake) SubmitOnce(ctx context.Context, client config.Client, v *Valid
 		return in.Submit(ctx, client, v)[0]
 	}
 	fingerprint := r.unordered().fingerprint()
-	stem := fmt.Sprintf("repeat:%x:", fingerprint[1:17])
-	keyAt := func(t time.Time) string { return stem + t.UTC().Format("2006-01-02T15") }
+	stem := hex.EncodeToString(fingerprint[1:17])
+	// The hour comes first, so that only a small part of the keys' index is in use.
+	keyAt := func(t time.Time) string { return "repeat:" + t.UTC().Format("2006-01-02T15") + ":" + stem }
 
 	// Two copies that arrive as the hour turns would else each miss the other.
 	wait, cancel := context.WithTimeout(ctx, submitTimeout)
@@ -41,15 +42,22 @@ func (in *Intake) SubmitOnce(ctx context.Context, client config.Client, v *Valid
 	defer release()
 
 	now := time.Now()
-	switch m, err := in.log.GetByKey(wait, client.Name, keyAt(now.Add(-repeatWindow))); {
+	since := now.Add(-repeatWindow)
+	r.IdempotencyKey = keyAt(now)
+	original := deliverylog.Original{IdempotencyKey: keyAt(since), Since: since}
+	result := in.Submit(ctx, client, &Valid{request: &r, fingerprint: fingerprint, original: original})[0]
+	if result.Err == nil {
+		return result
+	}
+	// Whatever refused it, a repeat is answered with its original.
+	switch m, err := in.log.GetByKey(ctx, client.Name, original.IdempotencyKey); {
 	case errors.Is(err, deliverylog.ErrNotFound):
 	case err != nil:
 		return Result{Err: err}
-	case now.Sub(m.CreatedAt) <= repeatWindow:
+	case m.CreatedAt.UnixMilli() >= since.UnixMilli():
 		return Result{Message: m, Replayed: true}
 	}
-	r.IdempotencyKey = keyAt(now)
-	return in.Submit(ctx, client, &Valid{request: &r, fingerprint: fingerprint})[0]
+	return result
 }
 
 // unordered returns a copy that does not depend on the order of the envelope,

@@ -101,6 +101,19 @@ func TestAResendIsAReplayForAnHourWheneverItBegan(t *testing.T) {
 	}
 }
 
+func TestAResendFromLastHourIsAnsweredThoughNewMailIsRefused(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newResender(t)
+		time.Sleep(time.Hour - time.Minute)
+		first := r.send(identified)
+		time.Sleep(2 * time.Minute)
+		r.client.From = []string{"other@example.com"}
+		if r.send(identified) != first {
+			t.Error("it was not answered with its original")
+		}
+	})
+}
+
 func TestResendsAtTheSameMomentMakeOneMessage(t *testing.T) {
 	r := newResender(t)
 	ids := make([]string, 16)

@@ -53,6 +53,7 @@ type Request struct {
 type Valid struct {
 	request     *Request
 	fingerprint []byte
+	original    deliverylog.Original
 }
 
 // InvalidError lists all that is wrong with a request.
