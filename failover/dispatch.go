@@ -1,12 +1,14 @@
 package failover
 
 import (
-	"cmp"
 	"context"
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/mailover/mailover/deliverylog"
 )
@@ -18,9 +20,13 @@ type dispatcher struct {
 	alarm *alarm
 	lanes map[deliverylog.Lane]*lane // its own goroutine's
 
-	mu   sync.Mutex
-	news map[deliverylog.Lane]time.Time // the earliest due time filed since the last pass
-	// busyFrom is when the first message in any lane is due, or zero if there is none.
+	// storing counts the commits of claims that are under way.
+	storing atomic.Int32
+
+	mu    sync.Mutex
+	news  map[deliverylog.Lane]time.Time // the earliest due time filed since the last look
+	stale map[deliverylog.Lane]bool      // those of the news whose reading is out of date
+	// busyFrom is when the first message that the last plan left is due, or zero if it left none.
 	busyFrom time.Time
 }
 
@@ -34,15 +40,10 @@ type lane struct {
 	refused bool
 }
 
-// claim is a change that the dispatcher has decided on and not yet stored.
-type claim struct {
-	change *deliverylog.Change
-	decision
-}
-
 func newDispatcher(l *Loop) *dispatcher {
 	return &dispatcher{
-		loop: l, alarm: newAlarm(), lanes: map[deliverylog.Lane]*lane{}, news: map[deliverylog.Lane]time.Time{},
+		loop: l, alarm: newAlarm(), lanes: map[deliverylog.Lane]*lane{},
+		news: map[deliverylog.Lane]time.Time{}, stale: map[deliverylog.Lane]bool{},
 		busyFrom: time.Unix(0, 0), // until the first pass
 	}
 }
@@ -50,12 +51,33 @@ func newDispatcher(l *Loop) *dispatcher {
 // filed tells the dispatcher that a lane has a message due at some time.
 func (d *dispatcher) filed(name deliverylog.Lane, due time.Time) {
 	d.mu.Lock()
-	d.news[name], d.busyFrom = earlier(d.news[name], due), earlier(d.busyFrom, due)
+	d.news[name] = earlier(d.news[name], due)
 	d.mu.Unlock()
 	d.alarm.set(due)
 }
 
-// idle reports whether no mail is due, so that a new message would overtake none.
+// outdated has the lane of a message whose claim was not stored read afresh.
+func (d *dispatcher) outdated(m *deliverylog.Message) {
+	d.mu.Lock()
+	d.stale[m.Lane], d.news[m.Lane] = true, earlier(d.news[m.Lane], m.DueAt)
+	d.mu.Unlock()
+}
+
+func (d *dispatcher) takeNews() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for name, due := range d.news {
+		if d.lanes[name] == nil || d.stale[name] {
+			d.lanes[name] = &lane{}
+		}
+		d.lanes[name].next = earlier(d.lanes[name].next, due)
+	}
+	clear(d.news)
+	clear(d.stale)
+}
+
+// idle reports whether no mail has been left waiting, which a new message would overtake.
+// What was filed only a moment ago does not count, or under load it would never be idle.
 func (d *dispatcher) idle(now time.Time) bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -66,9 +88,6 @@ func (d *dispatcher) noteBusy() {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.busyFrom = time.Time{}
-	for _, due := range d.news {
-		d.busyFrom = earlier(d.busyFrom, due)
-	}
 	for _, ln := range d.lanes {
 		if d.busyFrom = earlier(d.busyFrom, ln.next); len(ln.due) > 0 {
 			d.busyFrom = earlier(d.busyFrom, ln.due[0].DueAt)
@@ -76,16 +95,34 @@ func (d *dispatcher) noteBusy() {
 	}
 }
 
-// pass takes permits for as much as can go, stores those attempts in one commit,
-// and only then makes the calls.
+// pass reads the lanes, and takes permits for as much as can go. While those claims are
+// being stored it goes on giving out slots that come free, until it must read again: a
+// read would find the same messages unclaimed.
 func (d *dispatcher) pass(ctx context.Context) (time.Time, error) {
 	if err := d.refill(ctx); err != nil {
 		return time.Time{}, err
 	}
-	claims, next := d.plan(time.Now())
-	if d.noteBusy(); len(claims) == 0 {
-		return next, nil
+	var commits errgroup.Group
+	for first := true; ; first = false {
+		claims, next := d.plan(time.Now())
+		if d.noteBusy(); len(claims) > 0 {
+			d.storing.Add(1)
+			commits.Go(func() error { return d.store(ctx, claims) })
+		} else if first {
+			return next, nil
+		}
+		d.alarm.set(next)
+		d.alarm.wait(ctx)
+		if d.takeNews(); ctx.Err() != nil || d.storing.Load() == 0 || d.hungry(time.Now()) {
+			return time.Now(), commits.Wait()
+		}
 	}
+}
+
+// store puts claims in one commit, and only then makes their calls.
+func (d *dispatcher) store(ctx context.Context, claims []claim) error {
+	defer d.alarm.ring()
+	defer d.storing.Add(-1)
 	changes := make([]*deliverylog.Change, len(claims))
 	for i, c := range claims {
 		changes[i] = c.change
@@ -99,30 +136,19 @@ func (d *dispatcher) pass(ctx context.Context) (time.Time, error) {
 			continue
 		}
 		if d.loop.inHand.release(m.ID); !taken {
+			d.outdated(c.change.Before)
 			d.loop.abandon(c.decision)
-			// What was read from this lane is out of date.
-			before := c.change.Before
-			*d.lanes[before.Lane] = lane{next: before.DueAt}
 		}
 	}
 	if err == nil && slices.ContainsFunc(changes, func(c *deliverylog.Change) bool { return c.Overruled }) {
 		err = d.loop.cluster.catchUp(ctx)
 	}
-	return time.Now(), err
+	return err
 }
 
 // refill reads on in each lane that has nothing in memory and something due.
 func (d *dispatcher) refill(ctx context.Context) error {
-	d.mu.Lock()
-	for name, due := range d.news {
-		if d.lanes[name] == nil {
-			d.lanes[name] = &lane{}
-		}
-		d.lanes[name].next = earlier(d.lanes[name].next, due)
-	}
-	clear(d.news)
-	d.mu.Unlock()
-
+	d.takeNews()
 	now := time.Now()
 	for name, ln := range d.lanes {
 		if ln.hungry(now) {
@@ -149,77 +175,15 @@ func (d *dispatcher) read(ctx context.Context, name deliverylog.Lane, now time.T
 	return queue.Due(ctx, name, now, fewOfOthers)
 }
 
+func (d *dispatcher) hungry(now time.Time) bool {
+	for _, ln := range d.lanes {
+		if ln.hungry(now) {
+			return true
+		}
+	}
+	return false
+}
+
 func (ln *lane) hungry(now time.Time) bool {
 	return len(ln.due) == 0 && !ln.next.IsZero() && !ln.next.After(now)
-}
-
-// plan merges the lanes in order of precedence until each is blocked or empty.
-// It also returns when there may be more to do.
-func (d *dispatcher) plan(now time.Time) (claims []claim, next time.Time) {
-	var open []*lane
-	for _, ln := range d.lanes {
-		if len(ln.due) > 0 {
-			open = append(open, ln)
-		} else {
-			next = earlier(next, ln.next)
-		}
-	}
-	p := d.loop.policy.Load()
-	byHead := func(a, b *lane) int { return precedence(a.due[0], b.due[0]) }
-	slices.SortFunc(open, byHead)
-	for probing := true; len(open) > 0; {
-		i := 0
-		if probing {
-			i, probing = p.nextProbe(open, now)
-		}
-		ln := open[i]
-		open = slices.Delete(open, i, i+1)
-		c, moves := d.consider(ln, now)
-		if moves {
-			claims, ln.due, ln.refused = append(claims, c), ln.due[1:], false
-		} else {
-			next = earlier(next, c.changesAt)
-		}
-		// What a lane has yet to read may outrank the other lanes for the next slot.
-		// A lane that is only being refiled takes none, and must not hold them up.
-		if c.permit != nil && ln.hungry(now) {
-			break
-		}
-		if moves && len(ln.due) > 0 {
-			i, _ = slices.BinarySearchFunc(open, ln, byHead)
-			open = slices.Insert(open, i, ln)
-		}
-	}
-	return claims, next
-}
-
-// consider decides on a lane's head, and reports whether that leaves the lane.
-func (d *dispatcher) consider(ln *lane, now time.Time) (c claim, moves bool) {
-	m := ln.due[0]
-	c.change = m.Change(now)
-	var err error
-	if c.decision, err = d.loop.advance(c.change, now, true); err != nil {
-		// Only a clock that was set back gets here. The message waits for it.
-		d.loop.opts.Logger.Error("cannot advance a message", "message_id", m.ID, "error", err)
-		c.changesAt = now.Add(storePause)
-		return c, false
-	}
-	if !ln.refused {
-		d.loop.noteRefusals(c.skipped)
-		ln.refused = slices.ContainsFunc(c.skipped, func(s deliverylog.Skip) bool { return s.Reason == deliverylog.SkipBudget })
-	}
-	after := c.change.After
-	return c, after.Status != deliverylog.Queued || after.Lane != m.Lane || !after.DueAt.Equal(m.DueAt)
-}
-
-// precedence orders messages by urgency, then the least tried first, then by age.
-// Fresh mail comes after mail that is on its way, so that a backlog cannot starve
-// that; budgets keep it from crowding out the fresh.
-func precedence(a, b *deliverylog.Message) int {
-	urgencies := deliverylog.Urgencies()
-	worn := func(m *deliverylog.Message) int { return cmp.Or(wear(m), maxWear+1) }
-	return cmp.Or(
-		cmp.Compare(slices.Index(urgencies, a.Urgency), slices.Index(urgencies, b.Urgency)),
-		cmp.Compare(worn(a), worn(b)), a.DueAt.Compare(b.DueAt), cmp.Compare(a.ID, b.ID),
-	)
 }

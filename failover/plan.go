@@ -1,0 +1,86 @@
+package failover
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/mailover/mailover/deliverylog"
+)
+
+// claim is a change that the dispatcher has decided on and not yet stored.
+type claim struct {
+	change *deliverylog.Change
+	decision
+}
+
+// plan merges the lanes in order of precedence until each is blocked or empty.
+// It also returns when there may be more to do.
+func (d *dispatcher) plan(now time.Time) (claims []claim, next time.Time) {
+	var open []*lane
+	for _, ln := range d.lanes {
+		if len(ln.due) > 0 {
+			open = append(open, ln)
+		} else {
+			next = earlier(next, ln.next)
+		}
+	}
+	p := d.loop.policy.Load()
+	byHead := func(a, b *lane) int { return precedence(a.due[0], b.due[0]) }
+	slices.SortFunc(open, byHead)
+	for probing := true; len(open) > 0; {
+		i := 0
+		if probing {
+			i, probing = p.nextProbe(open, now)
+		}
+		ln := open[i]
+		open = slices.Delete(open, i, i+1)
+		c, moves := d.consider(ln, now)
+		if moves {
+			claims, ln.due, ln.refused = append(claims, c), ln.due[1:], false
+		} else {
+			next = earlier(next, c.changesAt)
+		}
+		// What a lane has yet to read may outrank the other lanes for the next slot.
+		// A lane that is only being refiled takes none, and must not hold them up.
+		if c.permit != nil && ln.hungry(now) {
+			break
+		}
+		if moves && len(ln.due) > 0 {
+			i, _ = slices.BinarySearchFunc(open, ln, byHead)
+			open = slices.Insert(open, i, ln)
+		}
+	}
+	return claims, next
+}
+
+// consider decides on a lane's head, and reports whether that leaves the lane.
+func (d *dispatcher) consider(ln *lane, now time.Time) (c claim, moves bool) {
+	m := ln.due[0]
+	c.change = m.Change(now)
+	var err error
+	if c.decision, err = d.loop.advance(c.change, now, true); err != nil {
+		// Only a clock that was set back gets here. The message waits for it.
+		d.loop.opts.Logger.Error("cannot advance a message", "message_id", m.ID, "error", err)
+		c.changesAt = now.Add(storePause)
+		return c, false
+	}
+	if !ln.refused {
+		d.loop.noteRefusals(c.skipped)
+		ln.refused = slices.ContainsFunc(c.skipped, func(s deliverylog.Skip) bool { return s.Reason == deliverylog.SkipBudget })
+	}
+	after := c.change.After
+	return c, after.Status != deliverylog.Queued || after.Lane != m.Lane || !after.DueAt.Equal(m.DueAt)
+}
+
+// precedence orders messages by urgency, then the least tried first, then by age.
+// Fresh mail comes after mail that is on its way, so that a backlog cannot starve
+// that; budgets keep it from crowding out the fresh.
+func precedence(a, b *deliverylog.Message) int {
+	urgencies := deliverylog.Urgencies()
+	worn := func(m *deliverylog.Message) int { return cmp.Or(wear(m), maxWear+1) }
+	return cmp.Or(
+		cmp.Compare(slices.Index(urgencies, a.Urgency), slices.Index(urgencies, b.Urgency)),
+		cmp.Compare(worn(a), worn(b)), a.DueAt.Compare(b.DueAt), cmp.Compare(a.ID, b.ID),
+	)
+}
