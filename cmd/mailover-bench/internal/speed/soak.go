@@ -13,6 +13,9 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
+// soakRate is within a small machine's means. Past those, the queue is what grows.
+const soakRate = 500
+
 const (
 	samplesInThird = 20
 	// tolerableGrowth is from the middle third of the soak to the last.
@@ -35,10 +38,10 @@ func (b *bench) soak(ctx context.Context) ([]figure, error) {
 	err := b.withSink(ctx, setup{settings: retention}, func(g *gateway, provider *sink) error {
 		group, ctx := errgroup.WithContext(ctx)
 		gauges = b.gaugesOf(ctx, g)
-		expected := provider.expect(int(b.Soak.Seconds() * steadyRate))
+		expected := provider.expect(int(b.Soak.Seconds() * soakRate))
 		group.Go(func() (err error) {
 			r, err = measure(ctx, g.usage, expected, func() error {
-				_, err := openLoop(ctx, g.address, newSeries(""), steadyRate, expected)
+				_, err := openLoop(ctx, g.address, newSeries(""), soakRate, expected)
 				return err
 			})
 			return err
