@@ -158,12 +158,12 @@ func maySendAs(client config.Client, mail *email.Message) bool {
 	return !slices.ContainsFunc(authors, func(a email.Address) bool { return !client.From.Allow(a.Email) })
 }
 
-// findReplay overrules a refusal if the log has the item's key already.
+// findReplay overrules a refusal if the log has the item's key, or its original, already.
 func (in *Intake) findReplay(ctx context.Context, client config.Client, it item) {
 	if it.Err == nil || it.request.IdempotencyKey == "" {
 		return
 	}
-	switch m, err := in.log.GetByKey(ctx, client.Name, it.request.IdempotencyKey); {
+	switch m, err := in.stored(ctx, client, it.Valid); {
 	case errors.Is(err, deliverylog.ErrNotFound):
 	case err != nil:
 		// A final refusal would be a lie if the message is there.
@@ -173,6 +173,18 @@ func (in *Intake) findReplay(ctx context.Context, client config.Client, it item)
 	default:
 		it.Err = ErrKeyReused
 	}
+}
+
+func (in *Intake) stored(ctx context.Context, client config.Client, v *Valid) (*deliverylog.Message, error) {
+	m, err := in.log.GetByKey(ctx, client.Name, v.request.IdempotencyKey)
+	if !errors.Is(err, deliverylog.ErrNotFound) || v.original.IdempotencyKey == "" {
+		return m, err
+	}
+	m, err = in.log.GetByKey(ctx, client.Name, v.original.IdempotencyKey)
+	if err == nil && m.CreatedAt.UnixMilli() < v.original.Since.UnixMilli() {
+		return nil, deliverylog.ErrNotFound
+	}
+	return m, err
 }
 
 func lacksRoom(err error) bool {

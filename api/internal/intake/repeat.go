@@ -3,7 +3,6 @@ package intake
 import (
 	"context"
 	"encoding/hex"
-	"errors"
 	"slices"
 	"strings"
 	"time"
@@ -45,19 +44,7 @@ func (in *Intake) SubmitOnce(ctx context.Context, client config.Client, v *Valid
 	since := now.Add(-repeatWindow)
 	r.IdempotencyKey = keyAt(now)
 	original := deliverylog.Original{IdempotencyKey: keyAt(since), Since: since}
-	result := in.Submit(ctx, client, &Valid{request: &r, fingerprint: fingerprint, original: original})[0]
-	if result.Err == nil {
-		return result
-	}
-	// Whatever refused it, a repeat is answered with its original.
-	switch m, err := in.log.GetByKey(ctx, client.Name, original.IdempotencyKey); {
-	case errors.Is(err, deliverylog.ErrNotFound):
-	case err != nil:
-		return Result{Err: err}
-	case m.CreatedAt.UnixMilli() >= since.UnixMilli():
-		return Result{Message: m, Replayed: true}
-	}
-	return result
+	return in.Submit(ctx, client, &Valid{request: &r, fingerprint: fingerprint, original: original})[0]
 }
 
 // unordered returns a copy that does not depend on the order of the envelope,
